@@ -1,0 +1,73 @@
+"""Layer-wise relevance propagation for Keras 3 on TensorFlow.
+
+`lrp.explain(model, x).plot()` shows why a model gave its prediction.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from lrp._errors import Error, UnsupportedError
+from lrp._kinds import ATTENTION, AVG_POOL, CONV, DENSE, FIRST, MAX_POOL, NORM, PRODUCT, RECURRENT, SUM
+
+if _TYPE_CHECKING:
+    from lrp import metrics, plot, presets, rules
+    from lrp._analyzer import Analyzer, explain
+    from lrp._explanation import Explanation
+    from lrp._export import export, load
+    from lrp._ledger import Ledger
+    from lrp._loading import load_model
+    from lrp._steps.registry import register
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ATTENTION",
+    "AVG_POOL",
+    "CONV",
+    "DENSE",
+    "FIRST",
+    "MAX_POOL",
+    "NORM",
+    "PRODUCT",
+    "RECURRENT",
+    "SUM",
+    "Analyzer",
+    "Error",
+    "Explanation",
+    "Ledger",
+    "UnsupportedError",
+    "explain",
+    "export",
+    "load",
+    "load_model",
+    "metrics",
+    "plot",
+    "presets",
+    "register",
+    "rules",
+]
+
+# Names load on first use, so that `import lrp` and `lrp --help` neither wait for TensorFlow nor start it.
+_SUBMODULES = ("metrics", "plot", "presets", "rules")
+_HOMES = {
+    "Analyzer": "_analyzer",
+    "explain": "_analyzer",
+    "Explanation": "_explanation",
+    "Ledger": "_ledger",
+    "export": "_export",
+    "load": "_export",
+    "load_model": "_loading",
+    "register": "_steps.registry",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBMODULES:
+        return _import_module(f"lrp.{name}")
+    if name in _HOMES:
+        return getattr(_import_module(f"lrp.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'lrp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, "__version__"})

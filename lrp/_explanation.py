@@ -1,0 +1,61 @@
+"""What `explain` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lrp import _nest
+
+if TYPE_CHECKING:
+    from lrp.rules import Rule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """The relevance of a batch of inputs. Indexing picks samples and keeps the batch axis.
+
+    Attributes:
+        relevance: NumPy arrays with the structure and shapes of the inputs.
+        score: for each sample, the explained value, before any final softmax or sigmoid.
+        target: for each sample, the explained class; 0 for a regression, and -1 where `weights` was given.
+        inputs: the inputs, as NumPy arrays, or None for maps that were stored without them.
+        rules: the rule of each step, by the step's name in the plan.
+        layers: the relevance at the outputs of the layers asked for; a list for a layer called several times.
+    """
+
+    relevance: Any
+    score: np.ndarray
+    target: np.ndarray
+    inputs: Any = None
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    layers: Mapping[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, index: Any) -> Explanation:
+        rows = np.atleast_1d(np.arange(len(self))[index])
+
+        def pick(arrays: Any) -> Any:
+            return _nest.apply(lambda array: array[rows], arrays)
+
+        return replace(
+            self,
+            relevance=pick(self.relevance),
+            score=self.score[rows],
+            target=self.target[rows],
+            inputs=None if self.inputs is None else pick(self.inputs),
+            layers=pick(self.layers),
+        )
+
+    def __iter__(self) -> Iterator[Explanation]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        shapes = _nest.apply(np.shape, self.relevance)
+        with np.printoptions(threshold=6, precision=4):
+            return f"Explanation(relevance of shape {shapes}, target={self.target}, score={self.score})"

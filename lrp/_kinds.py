@@ -1,0 +1,38 @@
+"""The kinds of step, which are also the broadest selectors."""
+
+from enum import Enum
+
+
+class Kind(Enum):
+    FIRST = "FIRST"
+    CONV = "CONV"
+    DENSE = "DENSE"
+    AVG_POOL = "AVG_POOL"
+    MAX_POOL = "MAX_POOL"
+    SUM = "SUM"
+    NORM = "NORM"
+    PRODUCT = "PRODUCT"
+    ATTENTION = "ATTENTION"
+    RECURRENT = "RECURRENT"
+
+    # These take no rule.
+    ACTIVATION = "activation"
+    SCALE = "scale"
+    MOVE = "move"
+    PREPROCESSING = "preprocessing"
+    EMBEDDING = "embedding"
+
+    def __repr__(self) -> str:
+        return f"lrp.{self.value}" if self.value.isupper() else self.value
+
+
+FIRST = Kind.FIRST
+CONV = Kind.CONV
+DENSE = Kind.DENSE
+AVG_POOL = Kind.AVG_POOL
+MAX_POOL = Kind.MAX_POOL
+SUM = Kind.SUM
+NORM = Kind.NORM
+PRODUCT = Kind.PRODUCT
+ATTENTION = Kind.ATTENTION
+RECURRENT = Kind.RECURRENT

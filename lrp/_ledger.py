@@ -1,0 +1,73 @@
+"""What `audit` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrp._table import table
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One step's account. Each array has a value per sample, and incoming = outgoing + bias + other."""
+
+    step: str
+    kind: str
+    rule: str
+    incoming: np.ndarray
+    outgoing: np.ndarray
+    bias: np.ndarray
+
+    @property
+    def other(self) -> np.ndarray:
+        return self.incoming - self.outgoing - self.bias
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ledger:
+    """Where the relevance went. For each sample, `input` + `bias` + `other` = `score`.
+
+    Attributes:
+        rows: a row per step, from the output to the input.
+        score: the explained value.
+        target: the explained class.
+        input: the relevance that reached the inputs.
+    """
+
+    rows: tuple[Row, ...]
+    score: np.ndarray
+    target: np.ndarray
+    input: np.ndarray
+
+    @property
+    def bias(self) -> np.ndarray:
+        """What biases and added constants took."""
+        return sum((row.bias for row in self.rows), np.zeros_like(self.input))
+
+    @property
+    def other(self) -> np.ndarray:
+        """What stabilisers, non-conserving rules and `condition` took (positive) or made (negative)."""
+        return sum((row.other for row in self.rows), np.zeros_like(self.input))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __repr__(self) -> str:
+        def mean(values: np.ndarray) -> str:
+            return f"{values.mean():.4g}"
+
+        rows = [
+            (row.step, row.kind, row.rule, *map(mean, (row.incoming, row.outgoing, row.bias, row.other)))
+            for row in self.rows
+        ]
+        totals = (
+            f"input {mean(self.input)} + bias {mean(self.bias)} + other {mean(self.other)} = score {mean(self.score)}"
+        )
+        note = f" (means of {len(self.score)} samples)" if len(self.score) > 1 else ""
+        return table(("step", "kind", "rule", "in", "out", "bias", "other"), rows) + "\n" + totals + note
