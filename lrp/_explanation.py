@@ -11,6 +11,8 @@ import numpy as np
 from lrp import _nest
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from lrp.rules import Rule
 
 
@@ -54,6 +56,17 @@ class Explanation:
 
     def __iter__(self) -> Iterator[Explanation]:
         return (self[index] for index in range(len(self)))
+
+    def plot(self, **options: Any) -> Figure:
+        """Draw the samples with the picture that fits their shape. `lrp.plot.heatmap` lists the options."""
+        from lrp.plot import heatmap
+
+        return heatmap(self, **options)
+
+    def _repr_png_(self) -> bytes | None:
+        from lrp.plot._files import explanation_png
+
+        return explanation_png(self)
 
     def __repr__(self) -> str:
         shapes = _nest.apply(np.shape, self.relevance)

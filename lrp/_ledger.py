@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lrp._table import table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,17 @@ class Ledger:
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
+
+    def plot(self, *, ax: Axes | None = None, top: int = 20) -> Figure:
+        """Draw the way from the score to the input, with a bar for each of the `top` steps that change it most."""
+        from lrp.plot import ledger
+
+        return ledger(self, ax=ax, top=top)
+
+    def _repr_png_(self) -> bytes:
+        from lrp.plot._files import ledger_png
+
+        return ledger_png(self)
 
     def __repr__(self) -> str:
         def mean(values: np.ndarray) -> str:

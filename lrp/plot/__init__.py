@@ -1,0 +1,8 @@
+"""Pictures of explanations, ledgers and perturbation curves. Nothing here needs TensorFlow or a display."""
+
+from lrp.plot._curves import curves
+from lrp.plot._html import html
+from lrp.plot._layout import grid, heatmap
+from lrp.plot._waterfall import ledger
+
+__all__ = ["curves", "grid", "heatmap", "html", "ledger"]

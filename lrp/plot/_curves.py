@@ -1,0 +1,45 @@
+"""Perturbation curves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from lrp._errors import Error
+from lrp.plot._figure import LITERAL, figure_of, one_axes
+
+if TYPE_CHECKING:
+    from lrp.metrics import Curves
+
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito
+
+
+def curves(curves: Curves | Mapping[Any, Curves], *, ax: Axes | None = None) -> Figure:
+    """Draw the mean curves of `lrp.metrics.perturbation`, or of a dict of such results by name."""
+    named: Mapping[Any, Any] = curves if isinstance(curves, Mapping) else {"between the curves": curves}
+    if not named or not all(hasattr(each, "most_first") for each in named.values()):
+        raise Error("There are no curves to draw. Pass the result of `lrp.metrics.perturbation`, or a dict of them.")
+    ax = one_axes(ax, (7.5, 3.4))
+    key = {"most relevant first": Line2D([], [], color="0.3"), "least relevant first": Line2D([], [], c="0.3", ls="--")}
+    for number, (name, each) in enumerate(named.items()):
+        colour = _COLOURS[number % len(_COLOURS)]
+        most, least = each.most_first.mean(0), each.least_first.mean(0)
+        (key[f"{name}: area {each.area.mean():.3g}"],) = ax.plot(each.fractions, most, color=colour)
+        ax.plot(each.fractions, least, color=colour, linestyle="--")
+        if len(named) == 1:
+            ax.fill_between(each.fractions, most, least, color=colour, alpha=0.12, linewidth=0)
+    legend = ax.legend(key.values(), key.keys(), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("regions removed", fontsize=9)
+    ax.set_ylabel(each.measure, fontsize=9)
+    ax.margins(x=0)
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure_of(ax)

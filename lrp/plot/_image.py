@@ -1,0 +1,47 @@
+"""Images: the relevance summed over the channels, beside the input or over it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from lrp._errors import Error
+from lrp.plot._colours import Scale, robust_limit, true_colours
+from lrp.plot._picture import Picture, Sample, frame
+from lrp.plot._shapes import channels_last
+
+
+class Image(Picture):
+    def __init__(
+        self,
+        sample: Sample,
+        *,
+        overlay: bool = False,
+        mean: Any = None,
+        std: Any = None,
+        channel_axis: int | None = None,
+    ) -> None:
+        self.relevance = channels_last(sample.relevance, "image", channel_axis).sum(-1)
+        self.colours = None
+        if sample.inputs is not None:
+            self.colours = true_colours(channels_last(sample.inputs, "image", channel_axis).astype(float), mean, std)
+        elif overlay:
+            raise Error("An overlay needs the inputs, which this explanation does not hold. Leave out `overlay`.")
+        self.overlay, self.has_input_panel = overlay, self.colours is not None
+        self.limit, self.peak = robust_limit(self.relevance), np.abs(self.relevance).max()
+        height, width = self.relevance.shape
+        self.aspect: Any = "equal" if 1 / 4 <= width / height <= 4 else "auto"
+        stretch = float(np.sqrt(np.clip(width / height, 1 / 4, 4)))
+        self.size = (2.5 * stretch, 2.5 / stretch)
+
+    def draw(self, ax: Axes, scale: Scale) -> None:
+        opacity = None
+        if self.overlay and self.colours is not None:
+            ax.imshow(self.colours.mean(-1), cmap="gray", vmin=-0.6, vmax=1, aspect=self.aspect)
+            opacity = scale.opacity(self.relevance)
+        ax.imshow(self.relevance, alpha=opacity, aspect=self.aspect, **scale.style)
+        frame(ax)
+
+    def draw_input(self, ax: Axes) -> None:
+        ax.imshow(np.asarray(self.colours), aspect=self.aspect)
+        frame(ax)

@@ -1,0 +1,60 @@
+"""What every kind of picture has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from lrp._errors import Error
+from lrp.plot._colours import Scale
+from lrp.plot._figure import Size
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One input of one sample, without the batch axis."""
+
+    relevance: np.ndarray
+    inputs: np.ndarray | None
+    focus: np.ndarray  # where the maps of one row are strong, so that they all show the same slices or features
+    index: int
+    batch_size: int
+
+
+class Picture(ABC):
+    """Draws a sample in one axes. A subclass takes the sample, then the user's options as keywords."""
+
+    size: Size
+    limit: float  # where the colours saturate, unless the user says
+    peak: float  # the largest relevance that is drawn
+    has_colour_scale = True
+    has_input_panel = False
+
+    @abstractmethod
+    def draw(self, ax: Axes, scale: Scale) -> None: ...
+
+    def draw_input(self, ax: Axes) -> None:
+        raise NotImplementedError
+
+
+def checked_names(option: str, names: Any, count: int) -> list[str]:
+    listed = [str(name) for name in names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if len(listed) != count:
+        raise Error(f"`{option}` has {len(listed)} entries, but the sample has {count}. Pass one name for each.")
+    return [str(name) for name in listed]
+
+
+def checked_count(option: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise Error(f"`{option}` is {value!r}. Pass a whole number of at least 1.")
+    return int(value)
+
+
+def frame(ax: Axes) -> None:
+    """A thin outline without ticks, so that a map that is white at its edges still has edges."""
+    ax.set(xticks=[], yticks=[])
+    for spine in ax.spines.values():
+        spine.set(color="0.75", linewidth=0.6)

@@ -1,0 +1,64 @@
+"""A ledger as a waterfall from the score down to the input."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lrp._errors import Error
+from lrp._ledger import Ledger
+from lrp.plot._figure import LITERAL, FigureMaker, figure_of, managed_figure, one_axes
+from lrp.plot._picture import checked_count
+
+_TOTAL, _BIAS, _OTHER = "0.35", "#e69f00", "#56b4e9"  # Okabe and Ito's colour-blind-safe colours
+
+
+def ledger(ledger: Ledger, *, ax: Axes | None = None, top: int = 20) -> Figure:
+    """Draw how the score shrinks or grows on its way to the input, as the mean over the samples.
+
+    The `top` steps that change it most get a bar, in their order from the output. The rest are summed into one.
+    """
+    return draw(ledger, managed_figure, ax, top)
+
+
+def draw(ledger: Ledger, new_figure: FigureMaker, ax: Axes | None = None, top: int = 20) -> Figure:
+    if not isinstance(ledger, Ledger):
+        raise Error(f"A {type(ledger).__name__} is not a ledger. Pass the result of `Analyzer.audit`.")
+    score, arrived = float(ledger.score.mean()), float(ledger.input.mean())
+    taken = np.array([(row.bias.mean(), row.other.mean()) for row in ledger], float).reshape(-1, 2)
+    sizes = np.abs(taken).sum(1)
+    largest = np.argsort(-sizes, kind="stable")[: checked_count("top", top)]
+    shown = np.sort(largest[sizes[largest] > 1e-4 * max(abs(score), sizes.max(initial=0))])
+    labels = [_shortened(ledger.rows[index].step) for index in shown]
+    changes = -taken[shown]
+    if rest := len(ledger) - len(shown):
+        labels.append(f"{rest} {'other ' if labels else ''}step{'s' if rest > 1 else ''}")
+        changes = np.vstack([changes, -np.delete(taken, shown, axis=0).sum(0)])
+
+    ends = score + np.cumsum(changes).reshape(-1, 2)
+    rows = np.arange(1, len(labels) + 1)
+    ax = one_axes(ax, (7, 1.5 + 0.24 * len(labels)), new_figure)
+    ax.use_sticky_edges = False
+    totals = ax.barh([0, len(rows) + 1], [score, arrived], height=0.76, color=_TOTAL)
+    ax.bar_label(totals, fmt="%.3g", padding=3, fontsize=8)
+    for column, (name, colour) in enumerate([("bias", _BIAS), ("other", _OTHER)]):
+        change, label = changes[:, column], f"{name} took {taken[:, column].sum():.3g}"
+        ax.barh(rows + 0.38 * column - 0.19, change, 0.38, ends[:, column] - change, color=colour, label=label)
+    for row, end, change in zip(rows, ends[:, 1], changes.sum(1), strict=True):
+        note = f"{change:+.2g}".replace("-", "\N{MINUS SIGN}") if abs(change) > 1e-4 * abs(score) else "0"
+        right = max(end, end - change, ends[row - 1, 0])
+        ax.annotate(note, (right, row), (3, 0), textcoords="offset points", va="center", fontsize=7, color="0.3")
+    ax.vlines(np.append(score, ends[:, 1]), np.append(0, rows) + 0.38, np.append(0, rows) + 0.62, color="0.3", lw=0.7)
+    ax.axvline(0, color="0.2", linewidth=0.8)
+    ax.set_yticks(range(len(rows) + 2), ["score", *labels, "input"], **LITERAL)
+    ax.set_ylim(len(rows) + 1.6, -0.6)
+    ax.margins(x=0.1)
+    samples = len(ledger.score)
+    ax.set_xlabel("relevance" + (f", mean of {samples} samples" if samples > 1 else ""), fontsize=9)
+    ax.tick_params(labelsize=8, left=False)
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=8)
+    return figure_of(ax)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 44 else "\N{HORIZONTAL ELLIPSIS}" + name[-43:]
