@@ -1,0 +1,40 @@
+# Every target installs what it needs into a virtual environment in this folder.
+PYTHON ?= python3
+VENV ?= .venv
+# keras-hub needs Keras 3.15, so the tests that use it have a second environment.
+HUB_VENV ?= .venv-hub
+MARKED = download or notebook or slow
+
+.PHONY: demo test lint test-marked test-keras-3.15
+
+demo: $(VENV)/.package
+	$(VENV)/bin/lrp demo
+
+test: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))"
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy lrp
+
+test-marked: $(HUB_VENV)/.dev
+	$(HUB_VENV)/bin/python -m pytest -n 2 --dist loadfile --durations 10 -m "$(MARKED)"
+
+test-keras-3.15: $(HUB_VENV)/.dev
+	$(HUB_VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))" \
+		$(addprefix tests/core/test_,basics.py any_model.py kernels.py recurrent.py)
+
+$(VENV)/.package: setup.cfg pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable . "keras==3.16.*"
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.package
+	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(HUB_VENV)/.dev: setup.cfg pyproject.toml
+	$(PYTHON) -m venv $(HUB_VENV)
+	$(HUB_VENV)/bin/python -m pip install --quiet --editable ".[dev,notebooks]" "keras==3.15.1"
+	touch $@
