@@ -4,6 +4,8 @@ VENV ?= .venv
 # keras-hub needs Keras 3.15, so the tests that use it have a second environment.
 HUB_VENV ?= .venv-hub
 MARKED = download or notebook or slow
+# Compiling all of TensorFlow ahead takes minutes, and most of it is never imported.
+INSTALL = pip install --quiet --no-compile --editable
 
 .PHONY: demo test lint test-marked test-keras-3.15
 
@@ -27,14 +29,14 @@ test-keras-3.15: $(HUB_VENV)/.dev
 
 $(VENV)/.package: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --editable . "keras==3.16.*"
+	$(VENV)/bin/python -m $(INSTALL) . "keras==3.16.*"
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.package
-	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	$(VENV)/bin/python -m $(INSTALL) ".[dev]"
 	touch $@
 
 $(HUB_VENV)/.dev: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(HUB_VENV)
-	$(HUB_VENV)/bin/python -m pip install --quiet --editable ".[dev,notebooks]" "keras==3.15.1"
+	$(HUB_VENV)/bin/python -m $(INSTALL) ".[dev,notebooks]" "keras==3.15.1"
 	touch $@

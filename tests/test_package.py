@@ -65,16 +65,21 @@ print([(old, new) for old, new in zip(before, state()) if old != new])
     assert run(sys.executable, "-c", script).strip() == "[]"
 
 
-def test_another_backend_gets_a_clear_error():
-    # Keras's NumPy backend needs JAX, which would be a large install for one test, so Keras only reports that backend.
-    script = """
-import keras, numpy as np
-
-model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
-keras.backend.backend = keras.config.backend = lambda: "jax"
+@pytest.mark.parametrize(
+    "switch",
+    [
+        "import os; os.environ['KERAS_BACKEND'] = 'jax'",
+        # JAX would be a large install for one test, so here Keras only reports it.
+        "import keras; keras.backend.backend = keras.config.backend = lambda: 'jax'",
+    ],
+    ids=["configured", "running"],
+)
+def test_another_backend_gets_a_clear_error(switch):
+    script = f"""
+{switch}
 import lrp
 try:
-    lrp.explain(model, np.ones((1, 2), "float32"))
+    lrp.Analyzer(None)
 except lrp.Error as error:
     print(error)
 """
@@ -110,7 +115,7 @@ def test_the_installed_package_runs_the_demo(source, repository, tmp_path):
     venv.create(environment, with_pip=True)
     python = environment / "bin" / "python"
     if source == "wheel":  # With only the dependencies that it declares.
-        run(python, "-m", "pip", "install", requirement, cwd=folder)
+        run(python, "-m", "pip", "install", "--no-compile", requirement, cwd=folder)
     else:  # Those are proven above, so borrow them instead of installing TensorFlow again.
         run(python, "-m", "pip", "install", "--no-deps", requirement, cwd=folder)
         (packages,) = environment.glob("lib/*/site-packages")
