@@ -64,9 +64,9 @@ class Explanation:
         return heatmap(self, **options)
 
     def _repr_png_(self) -> bytes | None:
-        from lrp.plot._files import explanation_png
+        from lrp.plot._files import explanations_png
 
-        return explanation_png(self)
+        return explanations_png({None: self}, max_samples=6)
 
     def __repr__(self) -> str:
         shapes = _nest.apply(np.shape, self.relevance)

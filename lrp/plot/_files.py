@@ -1,5 +1,6 @@
 """Pictures as PNG data, for notebooks and for export. Pyplot never sees them."""
 
+from collections.abc import Mapping
 from os import PathLike
 from typing import IO, Any
 
@@ -33,9 +34,9 @@ def write_png(explanation: Explanation, file: str | PathLike[str] | IO[bytes], *
     PIL.Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1)).save(file, format="png", compress_level=3)
 
 
-def explanation_png(explanation: Explanation) -> bytes | None:
+def explanations_png(explanations: Mapping[Any, Explanation], max_samples: int) -> bytes | None:
     try:
-        return png(_layout.draw({None: explanation}, detached_figure, max_samples=6))
+        return png(_layout.draw(explanations, detached_figure, max_samples=max_samples))
     except Error:
         return None  # the notebook shows the text form; `plot()` says what is wrong
 

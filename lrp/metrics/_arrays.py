@@ -1,0 +1,83 @@
+"""Checking inputs and maps, and lining masks and labels up with them."""
+
+from typing import Any
+
+import numpy as np
+
+from lrp import _nest
+from lrp._errors import Error
+from lrp._explanation import Explanation
+from lrp.plot._shapes import SPATIAL_AXES, checked_axis, guess_channel_axis, guess_kind
+
+InputName = str | int | None
+
+
+def batch(x: Any, name: str = "x") -> Any:
+    """NumPy arrays in the structure of `x`, all finite and with the same number of samples."""
+    arrays = _nest.apply(np.asarray, x)
+    leaves = _nest.leaves(arrays)
+    if not leaves or any(leaf.ndim == 0 for leaf in leaves):
+        raise Error(f"`{name}` is not a batch. Pass a NumPy array with a batch axis, or a list or dict of them.")
+    if len(sizes := {len(leaf) for leaf in leaves}) > 1:
+        raise Error(f"The arrays of `{name}` have {sorted(sizes)} samples. Pass the same number in each.")
+    if not len(leaves[0]):
+        raise Error(f"`{name}` has no samples. Pass at least one.")
+    if any(leaf.dtype.kind == "f" and not np.isfinite(leaf).all() for leaf in leaves):
+        raise Error(f"`{name}` has NaN or infinite values. Replace them, or leave those samples out.")
+    return arrays
+
+
+def one_map(relevance: Any, input: InputName) -> tuple[str, np.ndarray]:
+    """The name and relevance of the chosen input, or else of the only one that has any."""
+    maps = _nest.named(batch(relevance.relevance if isinstance(relevance, Explanation) else relevance, "relevance"))
+    if list(maps) == [""]:
+        return "" if input is None else str(input), maps[""]
+    names = [name for name in maps if maps[name].any() or len(maps) == 1] if input is None else [str(input)]
+    if len(names) != 1 or names[0] not in maps:
+        raise Error(f"The relevance has the inputs {', '.join(maps)}. Pass one of these as `input`.")
+    return names[0], maps[names[0]]
+
+
+def find_channels(shape: tuple[int, ...], channel_axis: int | None) -> int | None:
+    """The channel axis of a sample, if it has one. The guess is the one that the pictures make."""
+    if channel_axis is not None:
+        return checked_axis(channel_axis, shape)
+    if len(shape) > 4:
+        return len(shape) - 1
+    return guess_channel_axis(shape) % len(shape) if len(shape) > SPATIAL_AXES[guess_kind(shape)] else None
+
+
+def aligned(name: str, values: Any, shape: tuple[int, ...], channel_axis: int | None) -> np.ndarray:
+    """A mask or labels, given with or without the batch and channel axes, with all the axes of a batch of `shape`."""
+    values = np.asarray(values)
+    channels = find_channels(shape[1:], channel_axis)
+    omissions: list[tuple[int, ...]] = [(), (0,)] + ([] if channels is None else [(channels + 1,), (0, channels + 1)])
+    fits = {}
+    for omitted in omissions:
+        if values.ndim + len(omitted) == len(shape):
+            full = np.expand_dims(values, omitted)
+            may_be_one = [0] if channels is None else [0, channels + 1]
+            if all(side == shape[axis] or (side == 1 and axis in may_be_one) for axis, side in enumerate(full.shape)):
+                fits[full.shape] = full
+    if len(fits) != 1:
+        problem = "could be lined up in two ways with" if fits else "does not fit"
+        raise Error(
+            f"`{name}` of shape {values.shape} {problem} relevance of shape {shape}. "
+            "Give it every axis of the relevance, with a size of 1 for the batch or the channels where it is shared."
+        )
+    (full,) = fits.values()
+    return np.broadcast_to(full, (shape[0], *full.shape[1:]))
+
+
+def whole_labels(name: str, labels: np.ndarray) -> np.ndarray:
+    """Atlases are often stored as floats."""
+    if labels.dtype.kind in "biu":
+        return labels
+    if labels.dtype.kind != "f" or not (np.isfinite(labels) & (labels == np.round(labels))).all():
+        raise Error(f"`{name}` must be whole numbers. If they were resampled, use nearest-neighbour interpolation.")
+    return labels.astype(np.int64)
+
+
+def summed_to(relevance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The relevance, summed over the axes where `shape` has a size of 1."""
+    return relevance.sum(tuple(axis for axis, side in enumerate(shape) if side == 1), dtype=float, keepdims=True)

@@ -1,0 +1,171 @@
+"""Several methods side by side on the user's own model and data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lrp import _nest, plot
+from lrp._errors import Error
+from lrp._explanation import Explanation
+from lrp._progress import progress_bar
+from lrp._table import table
+from lrp.metrics._arrays import InputName, batch, one_map
+from lrp.metrics._checks import other_classes, similarity
+from lrp.metrics._methods import as_method, is_function
+from lrp.metrics._perturbation import Curves, Removal, mean_and_error
+from lrp.metrics._readout import Readout
+from lrp.metrics._sums import mass_inside
+from lrp.plot._files import explanations_png
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RANDOM = "random order"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The maps and scores of several methods, by name. It prints as a table, and a notebook also shows the maps.
+
+    Attributes:
+        explanations: the maps.
+        curves: the perturbation curves, also those of a random order.
+        class_similarity: for each sample, the `class_sensitivity` of the methods that can explain another class.
+        mass_inside: for each sample, the share of the positive relevance inside the mask, if one was given.
+    """
+
+    explanations: Mapping[str, Explanation]
+    curves: Mapping[str, Curves]
+    class_similarity: Mapping[str, np.ndarray]
+    mass_inside: Mapping[str, np.ndarray]
+
+    def plot(self, **options: Any) -> Figure:
+        """Draw the maps side by side, with the options of `lrp.plot.grid`."""
+        return plot.grid(self.explanations, **{"max_samples": 4, **options})
+
+    def __repr__(self) -> str:
+        columns = {
+            "area (higher is better)": {name: curves.area for name, curves in self.curves.items()},
+            "similarity to another class (lower)": self.class_similarity,
+            "mass inside the mask (higher)": self.mass_inside,
+        }
+        columns = {heading: values for heading, values in columns.items() if values}
+        rows = [
+            (str(name), *(mean_and_error(values[name]) if name in values else "-" for values in columns.values()))
+            for name in self.curves
+        ]
+        curves = self.curves[RANDOM]
+        note = f"Means of {len(curves.area)} samples, with standard errors. The area is of the {curves.measure}."
+        return table(("method", *columns), rows) + "\n" + note
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import Image, display
+
+        print(self)
+        if picture := explanations_png(self.explanations, max_samples=4):
+            display(Image(picture))
+
+
+def compare(
+    model: Any,
+    x: Any,
+    methods: Sequence[str] | Mapping[str, Any] = ("auto", "epsilon_plus", "epsilon_gamma_box"),
+    target: Any = None,
+    *,
+    mask: Any = None,
+    patch: int | Sequence[int] | None = None,
+    segments: Any = None,
+    baseline: Any = None,
+    steps: int = 10,
+    up_to: float = 1.0,
+    softmax: bool = False,
+    channel_axis: int | None = None,
+    input: InputName = None,
+    weights: Any = None,
+    output: str | int | None = None,
+    position: Any = None,
+    batch_size: int | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Explain `x` with several methods, and score each against a random order. The options are those of `perturbation`.
+
+    Args:
+        methods: names of presets, or a dict from a name to rules, a preset's name, an `Analyzer`, a function
+            `(x, target)` that returns relevance, or finished maps (an `Explanation` or an array).
+        mask: where the relevance should lie, as for `mass_inside`.
+    """
+    x, methods = batch(x), _named(methods)
+    options = {"weights": weights, "output": output, "position": position, "batch_size": batch_size}
+    maps = {name: method for name, method in methods.items() if _is_map(method)}
+    explainers = {name: as_method(model, method, **options) for name, method in methods.items() if name not in maps}
+
+    with progress_bar(len(explainers), "Explaining", progress) as advance:
+        for name in [name for name in explainers if not is_function(methods[name])]:
+            maps[name] = explainers[name](x, target)
+            advance(1)
+        known = next((each for each in maps.values() if isinstance(each, Explanation)), None)
+        readout = Readout(model, x, target, known, softmax=softmax, **options)
+        for name in [name for name in explainers if name not in maps]:
+            maps[name] = explainers[name](x, readout.target)
+            advance(1)
+    explanations = {name: _as_explanation(name, maps[name], x, known, readout) for name in methods}
+
+    names, arrays = zip(*(one_map(explanation, input) for explanation in explanations.values()), strict=True)
+    if len(set(names) - {""}) > 1:
+        raise Error("The methods give their relevance to different inputs. Choose one with `input`.")
+    removal = Removal(
+        x,
+        max(names),
+        patch=patch,
+        segments=segments,
+        baseline=baseline,
+        steps=steps,
+        up_to=up_to,
+        channel_axis=channel_axis,
+    )
+    orders = dict(zip(methods, arrays, strict=True))
+    for values in orders.values():
+        removal.check(values)
+    orders[RANDOM] = np.random.default_rng(0).standard_normal(removal.values.shape, np.float32)
+    masses = {}
+    if mask is not None:
+        masses = {name: mass_inside(values, mask, channel_axis=channel_axis) for name, values in orders.items()}
+
+    curves, similarities = {}, {}
+    with progress_bar(removal.work * len(orders), "Scoring", progress) as advance:
+        for name, values in orders.items():
+            curves[name] = removal.curves(values, readout, advance)
+            if name in explainers and weights is None and not readout.is_regression:
+                _, other = one_map(explainers[name](x, other_classes(readout)), input)
+                similarities[name] = similarity(values, other, channel_axis=channel_axis)
+    return Comparison(explanations, curves, similarities, masses)
+
+
+def _named(methods: Any) -> dict[str, Any]:
+    if isinstance(methods, list | tuple) and all(isinstance(name, str) for name in methods):
+        methods = {name: name for name in methods}
+    if not isinstance(methods, Mapping) or not methods or not all(isinstance(name, str) for name in methods):
+        raise Error("`methods` does not name its methods. Pass a list of presets' names, or a dict from name to rules.")
+    if RANDOM in methods:
+        raise Error(f"{RANDOM!r} is always compared, under that name. Give your method another one.")
+    return dict(methods)
+
+
+def _is_map(method: Any) -> bool:
+    leaves = _nest.leaves(method)
+    return isinstance(method, Explanation) or (bool(leaves) and all(hasattr(leaf, "shape") for leaf in leaves))
+
+
+def _as_explanation(name: str, maps: Any, x: Any, known: Explanation | None, readout: Readout) -> Explanation:
+    target = readout.target if known is None else known.target
+    if isinstance(maps, Explanation):
+        if not np.array_equal(maps.target, target):
+            raise Error(f"{name!r} explains other samples or targets than the rest. Use the same `target` for all.")
+        return maps if maps.inputs is not None else replace(maps, inputs=x)
+    relevance = batch(maps, name)
+    same_structure = _nest.named(relevance).keys() == _nest.named(x).keys()
+    return Explanation(relevance, np.full(readout.count, np.nan), target, x if same_structure else None)

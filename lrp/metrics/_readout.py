@@ -1,0 +1,174 @@
+"""Running any model forwards, and reading from its output the value that a map is about."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lrp import _nest
+from lrp._errors import Error
+from lrp._explanation import Explanation
+from lrp.plot._picture import checked_count
+
+
+class Readout:
+    """The value of each sample's target, for `x` or for changed copies of its samples.
+
+    With one output unit, target 1 stands for a higher output and target 0 for a lower one.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        x: Any,
+        target: Any = None,
+        explanation: Explanation | None = None,
+        *,
+        softmax: bool = False,
+        weights: Any = None,
+        output: str | int | None = None,
+        position: Any = None,
+        batch_size: int | None = None,
+    ) -> None:
+        self._forward, self._model, self._output, self._position = _compiled(model), model, output, position
+        self._softmax, self._weights = softmax, None if weights is None else np.asarray(weights, float)
+        self.count = len(_nest.leaves(x)[0])
+        sample_size = sum(leaf[0].size for leaf in _nest.leaves(x))
+        default_size = int(np.clip(2**21 // max(sample_size, 1), 1, 32))
+        self.batch_size = default_size if batch_size is None else checked_count("batch_size", batch_size)
+        if explanation is not None and len(explanation) != self.count:
+            raise Error(f"The explanation has {len(explanation)} samples and `x` has {self.count}. Pass the same ones.")
+
+        chunks = np.split(np.arange(self.count), range(self.batch_size, self.count, self.batch_size))
+        outputs = np.concatenate([self._outputs(rows_of(x, rows)) for rows in chunks])
+        self.classes, self.is_regression = outputs.shape[-1], False
+        self._bounded = bool(((outputs >= 0) & (outputs <= 1)).all())
+        normalised = self._bounded and self.classes > 1 and np.allclose(outputs.sum(-1), 1, atol=1e-2)
+        if softmax and normalised:
+            raise Error("The model already returns probabilities. Leave out `softmax=True`.")
+        if self._weights is None:
+            self.target = self._resolved(target, explanation, outputs)
+            self.measure = "probability of the target" if softmax or normalised else "output for the target"
+        else:
+            self._weights = _fitted_weights(self._weights, outputs.shape, target)
+            self.target, self.measure = np.full(self.count, -1), "weighted output"
+        self.unchanged = self._read(outputs, np.arange(self.count))
+
+    def __call__(self, x: Any, rows: np.ndarray) -> np.ndarray:
+        """The values for a batch whose samples are changed copies of the original samples `rows`."""
+        return self._read(self._outputs(x), rows)
+
+    def _read(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self._softmax:
+            rivals = np.zeros_like(outputs) if self.classes == 1 else np.empty((*outputs.shape[:-1], 0))
+            outputs = np.exp(outputs - np.logaddexp.reduce(np.append(outputs, rivals, -1), -1, keepdims=True))
+        if self._weights is not None:
+            return (self._weights[rows] * outputs).reshape(len(rows), -1).sum(1)
+        if self.classes == 1:
+            outputs = np.hstack([(self._softmax or self._bounded) - outputs, outputs])
+        return outputs[np.arange(len(rows)), self.target[rows]]
+
+    def _outputs(self, x: Any) -> np.ndarray:
+        outputs = np.asarray(self._chosen(self._forward(x)))
+        if self._position is not None:
+            index = self._position if isinstance(self._position, tuple | list) else (self._position,)
+            whole = all(isinstance(each, int | np.integer) for each in index)
+            sides = outputs.shape[1:-1]
+            if not whole or len(index) != len(sides) or any(not -n <= i < n for i, n in zip(index, sides, strict=True)):
+                raise Error(
+                    f"`position={self._position!r}` does not fit an output of shape {outputs.shape}. "
+                    "Pass one index for each axis between the batch and the classes."
+                )
+            outputs = outputs[(slice(None), *index)]
+        outputs = outputs.astype(float)
+        if not np.isfinite(outputs).all():
+            raise Error("The model returned NaN or infinite values. Check it on `x`, or choose another `baseline`.")
+        return outputs[:, None] if outputs.ndim == 1 else outputs
+
+    def _chosen(self, outputs: Any) -> Any:
+        leaves = _nest.leaves(outputs)
+        if self._output is None and len(leaves) == 1:
+            return leaves[0]
+        names = list(_nest.named(outputs) if isinstance(outputs, Mapping) else getattr(self._model, "output_names", []))
+        if self._output in names:
+            return leaves[names.index(self._output)]
+        if isinstance(self._output, int | np.integer) and -len(leaves) <= self._output < len(leaves):
+            return leaves[self._output]
+        raise Error(f"The model's outputs are {names or list(range(len(leaves)))}. Pass one of these as `output`.")
+
+    def _resolved(self, target: Any, explanation: Explanation | None, outputs: np.ndarray) -> np.ndarray:
+        if explanation is not None and (explanation.target < 0).any():
+            raise Error("This explanation was made with `weights`. Pass the same `weights` here.")
+        if outputs.ndim > 2:
+            raise Error(
+                f"The output has shape {outputs.shape}, so a class is not enough. Pass `position` or `weights`."
+            )
+        if explanation is not None:
+            if target is not None and (self.checked(target) != explanation.target).any():
+                raise Error("`target` differs from what the explanation explains. Leave it out.")
+            self.is_regression = self.classes == 1 and _explains_output_itself(explanation, outputs[:, 0])
+            return self.checked(1 if self.is_regression else explanation.target)
+        if target is None and self.classes == 1:
+            raise Error(
+                "The model has one output unit, and a bare map does not say which way it speaks. "
+                "Pass `target`: 1 where positive relevance means a higher output, and 0 where it means a lower one."
+            )
+        return outputs.argmax(-1) if target is None else self.checked(target)
+
+    def checked(self, target: Any, name: str = "target") -> np.ndarray:
+        classes, limit = np.asarray(target), max(self.classes, 2)
+        if classes.dtype.kind not in "biuf" or classes.shape not in ((), (self.count,)) or (classes % 1 != 0).any():
+            raise Error(
+                f"`{name}` must be one whole number, or one for each of the {self.count} samples. Pass classes."
+            )
+        if ((classes < 0) | (classes >= limit)).any():
+            raise Error(f"`{name}` is out of range. Pass classes from 0 to {limit - 1}.")
+        return np.broadcast_to(classes.astype(int), self.count).copy()
+
+
+def rows_of(x: Any, rows: np.ndarray) -> Any:
+    return _nest.apply(lambda array: array[rows], x)
+
+
+def _explains_output_itself(explanation: Explanation, output: np.ndarray) -> bool:
+    """Tell a regression from class 0 of a binary model, by whether the score is the output or its negated logit."""
+    score = explanation.score.astype(float)
+    errors = [np.abs(output - guess).max() for guess in (score, -score, np.exp(-np.logaddexp(0, score)))]
+    return not explanation.target.any() and bool(np.argmin(errors) == 0)
+
+
+def _fitted_weights(weights: np.ndarray, shape: tuple[int, ...], target: Any) -> np.ndarray:
+    if target is not None:
+        raise Error("`weights` takes the place of `target`. Pass only one of them.")
+    try:
+        return np.broadcast_to(weights[:, None] if shape[1:] == (1,) and weights.ndim == 1 else weights, shape)
+    except ValueError:
+        raise Error(f"`weights` has shape {weights.shape}. Pass an array shaped like the output, {shape}.") from None
+
+
+def _compiled(model: Any) -> Callable[[Any], Any]:
+    """`model(x)` in inference mode. Not `predict`, in which some models preprocess what `explain` takes as it is."""
+    import keras
+    import tensorflow as tf
+
+    if not callable(model):
+        raise Error(f"A {type(model).__name__} is not a model. Pass a Keras model, or a function of a batch.")
+    if not isinstance(model, keras.Layer):
+        return model
+
+    def eager(x: Any) -> Any:
+        return model(x, training=False)
+
+    ways = [tf.function(eager, autograph=False, reduce_retracing=True), eager]
+
+    def forward(x: Any) -> Any:
+        try:
+            return ways[0](_nest.apply(tf.convert_to_tensor, x))
+        except Exception as error:
+            if len(ways) > 1:  # a model with Python control flow or NumPy inside gives the same values eagerly
+                del ways[0]
+                return forward(x)
+            shapes = _nest.apply(np.shape, x)
+            raise Error(f"The model failed on a batch of shape {shapes}: {error}\nPass `x` as it takes it.") from error
+
+    return forward

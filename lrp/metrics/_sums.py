@@ -1,0 +1,62 @@
+"""Where the relevance lies: inside a mask, by channel and by label."""
+
+from typing import Any
+
+import numpy as np
+
+from lrp._errors import Error
+from lrp.metrics._arrays import InputName, aligned, find_channels, one_map, summed_to, whole_labels
+
+
+def mass_inside(
+    relevance: Any, mask: Any, *, absolute: bool = False, channel_axis: int | None = None, input: InputName = None
+) -> np.ndarray:
+    """For each sample, the share of the positive relevance that lies inside the mask; NaN if it has none.
+
+    A map that is spread evenly scores the mask's share of the area.
+
+    Args:
+        relevance: an `Explanation`, or a batch of relevance.
+        mask: booleans, for all samples or for each. If it has no channels, those of the relevance are summed first.
+        absolute: count negative relevance too, by its size.
+    """
+    _, maps = one_map(relevance, input)
+    masks = aligned("mask", mask, maps.shape, channel_axis)
+    if masks.dtype != bool and not np.isin(masks, (0, 1)).all():
+        raise Error("`mask` has values other than 0 and 1. Make it boolean, as in `mask > 0`.")
+    shares = np.full(len(maps), np.nan)
+    for index, (values, inside) in enumerate(zip(maps, masks, strict=True)):
+        values = summed_to(values, inside.shape)
+        mass = np.abs(values) if absolute else np.maximum(values, 0)
+        if mass.any():
+            shares[index] = (mass * inside).sum() / mass.sum()
+    return shares
+
+
+def sum_by_channel(relevance: Any, *, channel_axis: int | None = None, input: InputName = None) -> np.ndarray:
+    """The relevance of each channel, of shape (samples, channels). It also takes `explanation.layers[name]`."""
+    _, maps = one_map(relevance, input)
+    shape = maps.shape[1:]
+    if not shape:
+        raise Error(f"Relevance of shape {maps.shape} has no channels. Keep the batch axis.")
+    # Asking for channels says that there are some, also where a picture would guess a bare volume.
+    axis = find_channels(shape, channel_axis)
+    by_channel = np.moveaxis(maps, -1 if axis is None else axis + 1, 1)
+    return by_channel.sum(tuple(range(2, maps.ndim)), dtype=float)
+
+
+def sum_by_label(
+    relevance: Any, labels: Any, *, channel_axis: int | None = None, input: InputName = None
+) -> dict[int, np.ndarray]:
+    """For each label of an atlas or a segmentation, the relevance that it holds in each sample.
+
+    Args:
+        labels: whole numbers, for all samples or for each, with or without channels.
+    """
+    _, maps = one_map(relevance, input)
+    present = np.unique(whole_labels("labels", np.asarray(labels)))
+    sums = [
+        np.bincount(np.searchsorted(present, own).ravel(), summed_to(values, own.shape).ravel(), len(present))
+        for values, own in zip(maps, aligned("labels", labels, maps.shape, channel_axis), strict=True)
+    ]
+    return dict(zip(map(int, present), np.transpose(sums), strict=True))

@@ -1,0 +1,100 @@
+"""The checks and the comparison, which run explanation methods themselves."""
+
+import keras
+import numpy as np
+import pytest
+
+import lrp
+from lrp.metrics import class_sensitivity, compare, perturbation, randomisation
+
+X = np.random.default_rng(0).normal(size=(6, 200)).astype("float32")
+
+
+def linear(units, activation=None):
+    inputs = keras.Input(X.shape[1:])
+    hidden = keras.layers.Dense(50, use_bias=False, name="first")(inputs)
+    return keras.Model(inputs, keras.layers.Dense(units, activation, use_bias=False, name="last")(hidden))
+
+
+def exact(model):
+    """The contributions to a linear model's logit."""
+    return lambda x, target: x * np.linalg.multi_dot(model.get_weights()).T[target]
+
+
+def blind(x, target):
+    return np.abs(x)
+
+
+def test_randomisation_tells_a_true_method_from_a_blind_one_and_restores_the_weights():
+    model = linear(30)
+    before = model.get_weights()
+    honest = randomisation(model, X, exact(model))
+    assert list(honest) == ["last/kernel", "first/kernel"]
+    assert all(abs(values.mean()) < 0.2 for values in honest.values())
+    np.testing.assert_allclose(list(randomisation(model, X, blind).values()), 1)
+    np.testing.assert_allclose(list(randomisation(model, X, lrp.rules.Z()).values()), list(honest.values()), atol=1e-2)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_an_interrupted_randomisation_restores_the_weights():
+    model = linear(3)
+    before = model.get_weights()
+
+    def interrupted(x, target):
+        if not np.array_equal(model.get_weights()[0], before[0]):
+            raise KeyboardInterrupt
+        return x
+
+    with pytest.raises(KeyboardInterrupt):
+        randomisation(model, X, interrupted)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_class_sensitivity():
+    model = linear(30)
+    np.testing.assert_allclose(class_sensitivity(model, X, blind), 1)
+    assert abs(class_sensitivity(model, X, exact(model)).mean()) < 0.2
+    # The two classes of one sigmoid unit have opposite maps.
+    np.testing.assert_allclose(class_sensitivity(linear(1, "sigmoid"), X, lrp.rules.Z()), -1, atol=1e-4)
+    with pytest.raises(lrp.Error, match="the target itself"):
+        class_sensitivity(model, X, blind, 3, other=3)
+    with pytest.raises(lrp.Error, match="regression has no other class"):
+        class_sensitivity(linear(1), X)
+
+
+def test_compare_takes_rules_functions_and_finished_maps():
+    model = linear(3)
+    true = exact(model)(X, np.argmax(model(X), axis=1))
+    methods = {"z": lrp.rules.Z(), "preset": "epsilon_plus", "blind": blind, "reversed": -true}
+
+    comparison = compare(model, X, methods, mask=np.arange(200) < 50, steps=4)
+
+    areas = {name: curves.area for name, curves in comparison.curves.items()}
+    np.testing.assert_allclose(areas["z"], perturbation(model, X, true, steps=4).area, rtol=1e-4)
+    np.testing.assert_allclose(areas["reversed"], -areas["z"], rtol=1e-4)
+    assert abs(areas["random order"].mean()) < 0.2 * areas["z"].mean()
+    assert list(comparison.class_similarity) == ["z", "preset", "blind"]
+    np.testing.assert_allclose(comparison.class_similarity["blind"], 1)
+    np.testing.assert_allclose(comparison.mass_inside["blind"], abs(X[:, :50]).sum(1) / abs(X).sum(1), rtol=1e-5)
+    assert [line.split("  ")[0] for line in str(comparison).splitlines()[2:-1]] == [*methods, "random order"]
+    assert [ax.get_title().split("\n")[0] for ax in comparison.plot(max_samples=1).axes[:4]] == list(methods)
+
+
+@pytest.mark.parametrize("activation", [None, "sigmoid"])
+def test_compare_reads_one_unit_in_the_explained_direction(activation):
+    comparison = compare(linear(1, activation), X, {"z": lrp.rules.Z()}, steps=4)
+    assert (comparison.curves["z"].area > 0).all()
+
+
+def test_compare_refuses_what_would_not_be_a_fair_comparison():
+    model = linear(3)
+    by_class = {str(target): lrp.Explanation(X, np.ones(6), np.full(6, target)) for target in (0, 1)}
+    for methods, message in [
+        (by_class, "other samples or targets"),
+        ([lrp.rules.Z()], "does not name its methods"),
+        ({"auto": lrp.presets.auto}, "without being called"),
+        ({"other": lrp.Analyzer(linear(3))}, "another model"),
+        ({"short": X[:2]}, "relevance has shape"),
+    ]:
+        with pytest.raises(lrp.Error, match=message):
+            compare(model, X, methods)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import lrp
+from lrp.metrics import mass_inside, similarity, sum_by_channel, sum_by_label
+
+# Two signals of four steps. Summed over the channels: [3, -1, 1, 0] and [0, 0, -2, 0].
+SIGNALS = np.array([[[4, -1], [0, -1], [1, 0], [0, 0]], [[0, 0], [0, 0], [-1, -1], [0, 0]]], "float32")
+
+
+def test_mass_inside_a_shared_or_own_mask():
+    np.testing.assert_allclose(mass_inside(SIGNALS, [1, 1, 0, 0]), [3 / 4, np.nan])
+    np.testing.assert_allclose(mass_inside(SIGNALS, [[1, 1, 0, 0], [0, 0, 1, 0]], absolute=True), [4 / 5, 1])
+    np.testing.assert_allclose(mass_inside(SIGNALS[:1], [[1, 0], [0, 0], [0, 0], [0, 0]]), [4 / 5])
+
+
+def test_sums_by_channel_and_label():
+    explanation = lrp.Explanation({"signal": SIGNALS, "mask": 0 * SIGNALS}, np.ones(2), np.ones(2))
+    np.testing.assert_allclose(sum_by_channel(explanation), [[5, -2], [-1, -1]])
+    np.testing.assert_allclose(sum_by_channel(SIGNALS.transpose(0, 2, 1), channel_axis=0), [[5, -2], [-1, -1]])
+    sums = sum_by_label(explanation, np.array([[7.0, 7, 1000, -1], [7, 7, 7, 7]]))
+    assert {label: values.tolist() for label, values in sums.items()} == {-1: [0, 0], 7: [2, -2], 1000: [1, 0]}
+
+
+def test_hidden_channels_are_not_taken_for_a_volume():
+    np.testing.assert_allclose(sum_by_channel(np.ones((1, 28, 28, 32))), np.full((1, 32), 28 * 28))
+
+
+def test_similarity_is_spearmans_correlation_without_the_shared_zeros():
+    first = np.array([[1, 2, 3, 4, 0, 0], [1, 2, 2, 9, 0, 0], [1, 1, 1, 1, 1, 1]])
+    second = np.array([[9, 3, 2, 1, 0, 0], [1, 2, 3, 4, 0, 0], [1, 2, 3, 4, 5, 6]])
+    np.testing.assert_allclose(similarity(first, second), [-1, 4.5 / np.sqrt(4.5 * 5), np.nan])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mass_inside(SIGNALS, [1, 0, 0]), "does not fit"),
+        (lambda: mass_inside(SIGNALS, [0.5, 0, 0, 0]), "Make it boolean"),
+        (lambda: mass_inside(np.ones((3, 3, 3)), np.eye(3)), "two ways"),
+        (lambda: sum_by_label(SIGNALS, [0.5, 0, 0, 0]), "nearest-neighbour"),
+        (lambda: sum_by_channel({"a": SIGNALS, "b": SIGNALS}), "Pass one of these as `input`"),
+        (lambda: similarity(SIGNALS, SIGNALS[:1]), "same samples"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(lrp.Error, match=message):
+        call()
