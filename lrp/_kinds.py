@@ -21,6 +21,8 @@ class Kind(Enum):
     MOVE = "move"
     PREPROCESSING = "preprocessing"
     EMBEDDING = "embedding"
+    REGISTERED = "registered"
+    UNSUPPORTED = "unsupported"
 
     def __repr__(self) -> str:
         return f"lrp.{self.value}" if self.value.isupper() else self.value
@@ -36,3 +38,5 @@ NORM = Kind.NORM
 PRODUCT = Kind.PRODUCT
 ATTENTION = Kind.ATTENTION
 RECURRENT = Kind.RECURRENT
+
+WEIGHTED = frozenset({CONV, DENSE})

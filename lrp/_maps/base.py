@@ -1,0 +1,74 @@
+"""What all linear maps have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from lrp._tensors import Tensor, pull_back
+
+
+class LinearMap:
+    """A function that is linear in x, whose matrix has the entries of w and zeros. Rules may put in any w."""
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
+        """Pull `s` back from the outputs to the inputs. Only the shape of `x` is used."""
+        return pull_back(lambda x: [self.forward(x, w)], [x], [s])[0]
+
+    def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
+        """The factor for w that scales the outputs by the vector `scale` along one of `channel_axes`."""
+        return scale
+
+    def channel_axes(self, rank: int) -> tuple[int, ...]:
+        """The axis of an output of this rank that `kernel_scale` works on, if there is one."""
+        return ()
+
+    def stride_windows(self) -> LinearMap | None:
+        """For a map that strides, the average pool whose windows are the strides."""
+        return None
+
+    @property
+    def skips_inputs(self) -> bool:
+        """Whether the stride is longer than the window, so that some inputs are never read."""
+        return False
+
+
+@dataclass(frozen=True)
+class Function(LinearMap):
+    """Any operation that is linear in x for a fixed w."""
+
+    function: Callable[[Tensor, Tensor], Tensor]
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        return self.function(x, w)
+
+
+@dataclass(frozen=True)
+class Masked(LinearMap):
+    """A map that reads only the real cells of a padded input."""
+
+    inner: LinearMap
+    real: Tensor
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        return self.inner.forward(tf.where(self.real, x, 0), w)
+
+    def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
+        return tf.where(self.real, self.inner.transpose(s, w, x), 0)
+
+    def stride_windows(self) -> LinearMap | None:
+        return self.inner.stride_windows()
+
+
+def channels_last(a: Tensor, channels_first: bool) -> Tensor:
+    """Most CPU kernels take only channels-last tensors."""
+    return tf.transpose(a, [0, *range(2, a.shape.rank), 1]) if channels_first else a
+
+
+def channels_back(a: Tensor, channels_first: bool) -> Tensor:
+    return tf.transpose(a, [0, a.shape.rank - 1, *range(1, a.shape.rank - 1)]) if channels_first else a

@@ -1,0 +1,124 @@
+"""Convolutions of every kind, in one to three dimensions.
+
+TensorFlow's kernels for dilation, groups and channels-first data are missing or wrong in some modes, so everything is
+reduced to plain channels-last convolutions, whose transposes are right in all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from lrp._maps.base import LinearMap, channels_back, channels_last
+from lrp._maps.pooling import stride_windows
+from lrp._tensors import Tensor, shape_of
+
+
+@dataclass(frozen=True)
+class Convolution(LinearMap):
+    """`padding` is "VALID", "SAME", "CAUSAL", or a pair of widths per axis. Groups follow from the kernel's shape."""
+
+    size: tuple[int, ...]
+    strides: tuple[int, ...]
+    padding: Any
+    dilations: tuple[int, ...]
+    channels_first: bool = False
+    depthwise: bool = False
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        x = channels_last(x, self.channels_first)
+        if self._is_plain:
+            y = self._convolve(x, w, self.strides, self.padding)
+        else:
+            x = tf.pad(x, [[0, 0], *self._pad_widths(shape_of(x)[1:-1]), [0, 0]])
+            if self._can_stride:
+                y = self._convolve(x, w, self.strides, "VALID")
+            else:
+                y = self._convolve(x, w, (1,) * len(self.size), "VALID")
+                y = y[(slice(None), *(slice(None, None, stride) for stride in self.strides))]
+        return channels_back(y, self.channels_first)
+
+    def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
+        if not self._is_plain or self.channels_first or self.depthwise or x.shape[-1] != w.shape[-2]:
+            return super().transpose(s, w, x)
+        result = tf.nn.conv_transpose(s, w, tf.shape(x), self.strides, self.padding)
+        result.set_shape(x.shape)
+        return result
+
+    def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
+        return tf.reshape(scale, w.shape[-2:]) if self.depthwise else scale
+
+    def channel_axes(self, rank: int) -> tuple[int, ...]:
+        return (1 if self.channels_first else rank - 1,)
+
+    def stride_windows(self) -> LinearMap | None:
+        return stride_windows(self.strides, self.channels_first)
+
+    @property
+    def skips_inputs(self) -> bool:
+        return any(stride > span for stride, span in zip(self.strides, self._spans, strict=True))
+
+    @property
+    def _spans(self) -> list[int]:
+        return [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True)]
+
+    @property
+    def _can_stride(self) -> bool:
+        uneven = self.depthwise and len(set(self.strides)) > 1
+        return max(self.strides) == 1 or (max(self.dilations) == 1 and not uneven)
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.padding in ("VALID", "SAME") and max(self.dilations) == 1 and self._can_stride
+
+    def _pad_widths(self, lengths: list[Any]) -> list[list[Any]]:
+        if not isinstance(self.padding, str):
+            return [list(pair) for pair in self.padding]
+        if self.padding != "SAME":
+            return [[span - 1 if self.padding == "CAUSAL" else 0, 0] for span in self._spans]
+        totals = [
+            span - 1 - (n - 1) % stride for n, stride, span in zip(lengths, self.strides, self._spans, strict=True)
+        ]
+        totals = [max(total, 0) if isinstance(total, int) else tf.maximum(total, 0) for total in totals]
+        return [[total // 2, total - total // 2] for total in totals]
+
+    def _convolve(self, x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str) -> Tensor:
+        groups = x.shape[-1] // w.shape[-2]
+        if groups > 1 and w.shape[-2] == 1 and len(strides) < 3 and len(set(strides)) == 1:
+            return self._depthwise(x, tf.reshape(w, [*self.size, groups, -1]), strides, padding)
+        if self.depthwise:
+            return self._depthwise(x, w, strides, padding)
+        if groups == 1:
+            return tf.nn.convolution(x, w, strides, padding, dilations=self.dilations)
+        parts = zip(tf.split(x, groups, -1), tf.split(w, groups, -1), strict=True)
+        return tf.concat([self._convolve(x, w, strides, padding) for x, w in parts], -1)
+
+    def _depthwise(self, x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str) -> Tensor:
+        steps = [1, strides[0], strides[0], 1]
+        if len(strides) == 2:
+            return tf.nn.depthwise_conv2d(x, w, steps, padding, dilations=self.dilations)
+        y = tf.nn.depthwise_conv2d(tf.expand_dims(x, 1), w[None], steps, padding, dilations=(1, *self.dilations))
+        return tf.squeeze(y, 1)
+
+
+@dataclass(frozen=True)
+class Transposed(LinearMap):
+    """The transpose of `convolution`. `output_shape` gives the shape of the result from the input."""
+
+    convolution: Convolution
+    output_shape: Callable[[Tensor], Any]
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        return self.convolution.transpose(x, w, tf.zeros(self.output_shape(x), x.dtype))
+
+    def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
+        return self.convolution.forward(s, w)
+
+    def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
+        return scale[:, None]
+
+    def channel_axes(self, rank: int) -> tuple[int, ...]:
+        return self.convolution.channel_axes(rank)

@@ -1,0 +1,71 @@
+"""Small tensor functions that rules, maps and steps share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+Tensor = Any
+
+
+def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """The quotient, and 0 where the denominator is 0."""
+    return tf.math.divide_no_nan(numerator, denominator)
+
+
+def positive(a: Tensor) -> Tensor:
+    return tf.nn.relu(a)
+
+
+def negative(a: Tensor) -> Tensor:
+    return tf.minimum(a, 0)
+
+
+def shape_of(a: Tensor) -> list[Any]:
+    """Each dimension as a number where it is known, and as a tensor otherwise."""
+    static = a.shape.as_list()
+    dynamic = tf.unstack(tf.shape(a)) if None in static else static
+    return [late if early is None else early for early, late in zip(static, dynamic, strict=True)]
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector shaped to broadcast along one axis of a tensor of this rank."""
+    trailing = rank - 1 - axis % rank
+    return tf.reshape(vector, [-1] + [1] * trailing) if trailing else vector
+
+
+def per_sample(reduce: Any, a: Tensor, samples: Tensor) -> Tensor:
+    """A statistic of each sample, broadcast to `a`, whose first axis may hold several rows per sample."""
+    rows = tf.reshape(a, [samples, -1])
+    return tf.reshape(tf.broadcast_to(reduce(rows, axis=1, keepdims=True), tf.shape(rows)), shape_of(a))
+
+
+def unbroadcast(a: Tensor, like: Tensor) -> Tensor:
+    """Sum `a` over the axes along which `like` was broadcast."""
+    if a.shape.as_list() == like.shape.as_list() and like.shape[1:].is_fully_defined():
+        return a
+    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(like), s1=tf.shape(a))
+    return tf.reshape(tf.reduce_sum(a, axes), shape_of(like))
+
+
+def pull_back(function: Any, inputs: Sequence[Tensor], cotangents: Sequence[Tensor | None]) -> list[Tensor]:
+    """The transpose of a function that is linear in `inputs` and returns a list, by TensorFlow's gradient kernels."""
+    inputs = [tf.identity(x) for x in inputs]  # one tensor may be several of the inputs
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(inputs)
+        outputs = function(*inputs)
+    used = [(y, s) for y, s in zip(outputs, cotangents, strict=True) if s is not None]
+    gradients = tape.gradient([y for y, _ in used], inputs, [s for _, s in used])
+    dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
+    for gradient, x in zip(dense, inputs, strict=True):
+        gradient.set_shape(x.shape)
+    return dense
+
+
+def work_dtype(dtype: tf.DType) -> tf.DType:
+    """Half precision is too coarse for the divisions of LRP, so all of it is computed in float32."""
+    return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
+
+
+def relevance_dtype(dtype: tf.DType) -> tf.DType:
+    return tf.float64 if dtype == tf.float64 else tf.float32
