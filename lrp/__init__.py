@@ -16,7 +16,7 @@ if _TYPE_CHECKING:
     from lrp._export import export, load
     from lrp._ledger import Ledger
     from lrp._loading import load_model
-    from lrp._steps.registry import register
+    from lrp._trace.registry import register
 
 __version__ = "0.1.0"
 
@@ -57,15 +57,18 @@ _HOMES = {
     "export": "_export",
     "load": "_export",
     "load_model": "_loading",
-    "register": "_steps.registry",
+    "register": "_trace.registry",
 }
 
 
 def __getattr__(name: str) -> object:
     if name in _SUBMODULES:
         return _import_module(f"lrp.{name}")
+    if name in ("Analyzer", "explain", "load_model", "register"):
+        _import_module("lrp._backend").require_tensorflow()
     if name in _HOMES:
-        return getattr(_import_module(f"lrp.{_HOMES[name]}"), name)
+        globals()[name] = getattr(_import_module(f"lrp.{_HOMES[name]}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'lrp' has no attribute {name!r}")
 
 

@@ -1,0 +1,248 @@
+"""Keras layers that are traced as primitives. All other layers are traced as the operations that they run.
+
+Each function takes `emit`, the layer, and the arguments of the layer's `call`, and returns what that would.
+"""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from lrp._kinds import Kind
+from lrp._maps.base import LinearMap, channels_back, channels_last
+from lrp._maps.convolution import Convolution, Transposed
+from lrp._maps.dense import Einsum, Matrix
+from lrp._maps.pooling import Windows
+from lrp._tensors import Tensor, along, shape_of, work_dtype
+from lrp._trace import primitives, recurrent
+from lrp._trace.primitives import Primitive
+
+Emit = Callable[..., list[Tensor]]
+
+# What a subclass may override and still compute the same thing.
+_HARMLESS = re.compile(r"__.*|.*(build|config|_own_variables)|compute_(mask|output_.*)|quantize")
+
+
+def find(layer: keras.Layer) -> Callable[..., Any] | None:
+    """The function that rewrites this layer, unless a subclass or a patch has changed what the layer computes."""
+    base = next((base for base in type(layer).__mro__ if base in _KNOWN), None)
+    if base is None or not is_stock(layer, base):
+        return None
+    if isinstance(layer, layers.RNN) and not recurrent.has_stock_cells(layer, is_stock):
+        return None
+    return _KNOWN[base]
+
+
+def is_stock(layer: keras.Layer, base: type) -> bool:
+    added = [vars(own) for own in type(layer).__mro__ if own not in base.__mro__]
+    methods = {name for members in added for name, member in members.items() if callable(member)}
+    methods |= {name for name, member in vars(layer).items() if callable(member)}
+    return not any(callable(getattr(base, name, None)) for name in methods if not _HARMLESS.fullmatch(name))
+
+
+def refusal(layer: keras.Layer) -> Primitive | None:
+    if mode := getattr(layer, "quantization_mode", None):
+        return primitives.refused(f"is quantised ({mode})", "explain the model as it was before `quantize`")
+    if isinstance(layer, layers.RNN) and layer.stateful:
+        return primitives.refused(
+            "is stateful, so its output depends on earlier batches",
+            "build it with stateful=False and pass the whole sequence, or its `initial_state`",
+        )
+    return None
+
+
+def registered(layer: keras.Layer, propagate: Any, args: Any, kwargs: Any) -> Callable[[Any], Primitive]:
+    """A layer of `lrp.register` is one node, which calls the layer again whenever it runs."""
+    flat = keras.tree.flatten((args, kwargs))
+    dtypes = {place: x.dtype for place, x in enumerate(flat) if tf.is_tensor(x)}
+    template = keras.tree.map_structure(lambda x: 0 if tf.is_tensor(x) else x, (args, kwargs))
+    first = keras.tree.map_structure(lambda _: 0, args[0] if args else next(iter(kwargs.values())))
+
+    def compute(*tensors: Tensor) -> list[Tensor]:
+        filled = keras.tree.flatten(template)
+        for (place, dtype), x in zip(dtypes.items(), tensors, strict=True):
+            filled[place] = tf.cast(x, dtype)
+        args, kwargs = keras.tree.pack_sequence_as(template, filled)
+        return [tf.cast(y, work_dtype(y.dtype)) for y in keras.tree.flatten(layer(*args, **kwargs))]
+
+    def primitive(outputs: Any) -> Primitive:
+        attrs = {"propagate": propagate, "x": first, "y": keras.tree.map_structure(lambda _: 0, outputs)}
+        return Primitive("Registered", compute, attrs)
+
+    return primitive
+
+
+def _wide(layer: keras.Layer, x: Any) -> Tensor:
+    return tf.cast(x, work_dtype(tf.as_dtype(layer.compute_dtype)))
+
+
+def _weighted(emit: Emit, layer: Any, x: Tensor, map: LinearMap, kind: Kind, kernel: Any, label: str) -> Tensor:
+    bias = [] if layer.bias is None else [_wide(layer, layer.bias)]
+    if bias and getattr(layer, "data_format", None) == "channels_first":
+        bias = [along(bias[0], 1, x.shape.rank)]
+    (z,) = emit(primitives.linear(map, kind, label), _wide(layer, x), _wide(layer, kernel), *bias)
+    z = tf.cast(z, layer.compute_dtype)
+    return z if layer.activation is None else layer.activation(z)
+
+
+def _dense(emit: Emit, layer: Any, inputs: Tensor, training: Any = None) -> Tensor:
+    return _weighted(emit, layer, inputs, Matrix(), Kind.DENSE, layer.kernel, "dense")
+
+
+def _einsum_dense(emit: Emit, layer: Any, inputs: Tensor, training: Any = None) -> Tensor:
+    return _weighted(emit, layer, inputs, Einsum(layer.equation.replace(" ", "")), Kind.DENSE, layer.kernel, "dense")
+
+
+def _geometry(layer: Any, depthwise: bool = False) -> Convolution:
+    size, strides, dilations = map(tuple, (layer.kernel_size, layer.strides, layer.dilation_rate))
+    return Convolution(
+        size, strides, layer.padding.upper(), dilations, layer.data_format == "channels_first", depthwise
+    )
+
+
+def _convolution(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    return _weighted(emit, layer, inputs, _geometry(layer), Kind.CONV, layer.kernel, "conv")
+
+
+def _depthwise(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    return _weighted(emit, layer, inputs, _geometry(layer, depthwise=True), Kind.CONV, layer.kernel, "conv")
+
+
+def _separable(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    depthwise = _geometry(layer, depthwise=True)
+    ones = (1,) * len(depthwise.size)
+    pointwise = Convolution(ones, ones, "VALID", ones, depthwise.channels_first)
+    operands = _wide(layer, inputs), _wide(layer, layer.depthwise_kernel)
+    (x,) = emit(primitives.linear(depthwise, Kind.CONV, "depthwise"), *operands)
+    return _weighted(emit, layer, x, pointwise, Kind.CONV, layer.pointwise_kernel, "pointwise")
+
+
+def _transposed(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    convolution = _geometry(layer)
+    spatial = range(2, inputs.shape.rank) if convolution.channels_first else range(1, inputs.shape.rank - 1)
+    # An output length is stride × the input length plus a constant, which any one size reveals.
+    sample = [64 if axis in spatial else length for axis, length in enumerate(inputs.shape)]
+    result = layer.compute_output_shape(sample)
+    strides = dict(zip(spatial, convolution.strides, strict=True))
+
+    def output_shape(x: Tensor) -> list[Any]:
+        batch, *rest = shape_of(x)
+        return [batch] + [
+            result[a] + (n - 64) * strides[a] if a in strides else result[a] for a, n in enumerate(rest, 1)
+        ]
+
+    return _weighted(emit, layer, inputs, Transposed(convolution, output_shape), Kind.CONV, layer.kernel, "conv")
+
+
+def _pool(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    first = layer.data_format == "channels_first"
+    windows = Windows(tuple(layer.pool_size), tuple(layer.strides), layer.padding.upper(), first)
+    kind = Kind.MAX_POOL if layer.pool_mode == "max" else Kind.AVG_POOL
+    return tf.cast(emit(primitives.pool(windows, kind), _wide(layer, inputs))[0], layer.compute_dtype)
+
+
+def _adaptive_pool(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    """Gather each window along new axes, pad the shorter ones, and reduce those axes in one step."""
+    first, rank = layer.data_format == "channels_first", inputs.shape.rank - 2
+    x, inside = channels_last(inputs, first), np.ones((1,), bool)
+    for axis, count in enumerate(np.broadcast_to(layer.output_size, rank)):
+        length = x.shape[2 * axis + 1]
+        starts, ends = np.arange(count) * length // count, -(-np.arange(1, count + 1) * length // count)
+        cells = starts[:, None] + np.arange((ends - starts).max())
+        x = tf.gather(x, np.minimum(cells, length - 1), axis=2 * axis + 1)
+        inside = np.logical_and.outer(inside, cells < ends[:, None])
+    inside, axes = inside[..., None], tuple(range(2, 2 * rank + 1, 2))
+    if isinstance(layer, _classes("AdaptiveMaxPooling{}D")):
+        return channels_back(tf.reduce_max(tf.where(inside, x, x.dtype.min), axes), first)
+    return channels_back(tf.reduce_sum(tf.where(inside, x, 0) / inside.sum(axes, keepdims=True), axes), first)
+
+
+def _batch_norm(emit: Emit, layer: Any, inputs: Tensor, training: Any = None, mask: Any = None) -> Tensor:
+    x = _wide(layer, inputs)
+    weights = [
+        layer.moving_mean,
+        layer.moving_variance,
+        layer.gamma if layer.scale else 1,
+        layer.beta if layer.center else 0,
+    ]
+
+    def affine(mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor) -> list[Tensor]:
+        scale = gamma * tf.math.rsqrt(variance + layer.epsilon)
+        return [scale, beta - mean * scale]
+
+    scale, shift = affine(*(tf.cast(weight, x.dtype) for weight in weights))
+    return tf.cast(emit(primitives.batch_norm(layer.axis % x.shape.rank), x, scale, shift)[0], layer.compute_dtype)
+
+
+def _normalise(emit: Emit, layer: Any, x: Tensor, axes: list[int], shape: list[Any], centred: bool = True) -> Tensor:
+    """(x − mean) / deviation · gamma + beta, where gamma and beta broadcast once they have this shape."""
+    scale = tf.math.rsqrt(tf.math.reduce_variance(x, axes, keepdims=True) + layer.epsilon)
+    if layer.gamma is not None:
+        scale *= tf.reshape(_wide(layer, layer.gamma), shape)
+    shift = _wide(layer, 0) if layer.beta is None else tf.reshape(_wide(layer, layer.beta), shape)
+    return tf.cast(emit(primitives.norm(tuple(axes) if centred else ()), x, scale, shift)[0], layer.compute_dtype)
+
+
+def _layer_norm(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    axes = sorted(int(axis) % inputs.shape.rank for axis in np.atleast_1d(layer.axis))
+    shape = [length if axis in axes else 1 for axis, length in enumerate(inputs.shape)]
+    return _normalise(emit, layer, _wide(layer, inputs), axes, shape, centred=not layer.rms_scaling)
+
+
+def _group_norm(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
+    shape, axis = shape_of(inputs), layer.axis % inputs.shape.rank
+    split = [layer.groups, shape[axis] // layer.groups]
+    grouped = tf.reshape(_wide(layer, inputs), [*shape[:axis], *split, *shape[axis + 1 :]])
+    axes = [other for other in range(1, len(shape) + 1) if other != axis]
+    return tf.reshape(_normalise(emit, layer, grouped, axes, split + [1] * (len(shape) - axis - 1)), shape)
+
+
+def _average(emit: Emit, layer: Any, inputs: list[Tensor]) -> Tensor:
+    """One sum of scaled terms, so that a stabiliser meets the average itself."""
+    rank = max(x.shape.rank for x in inputs)
+    aligned = [x[(slice(None), *[None] * (rank - x.shape.rank))] if x.shape.rank < rank else x for x in inputs]
+    return reduce(tf.add, [x / len(inputs) for x in aligned])
+
+
+def _time_distributed(emit: Emit, layer: Any, inputs: Tensor, training: Any = None, mask: Any = None) -> Tensor:
+    """Fold time into the batch, where Keras would repeat the layer for every time step."""
+    batch, steps, *rest = shape_of(inputs)
+    options = {}
+    if mask is not None and recurrent.takes(layer.layer.call, "mask"):
+        options["mask"] = tf.reshape(mask, [-1, *shape_of(mask)[2:]])
+    if recurrent.takes(layer.layer.call, "training"):
+        options["training"] = False
+    y = layer.layer.call(tf.reshape(inputs, [-1, *rest]), **options)
+    return tf.reshape(y, [batch, steps, *shape_of(y)[1:]])
+
+
+def _classes(pattern: str) -> tuple[type, ...]:
+    names = (pattern.format(rank) for rank in (1, 2, 3))
+    return tuple(getattr(layers, name) for name in names if hasattr(layers, name))
+
+
+_REWRITES: dict[str, Callable[..., Any]] = {
+    "Dense": _dense,
+    "EinsumDense": _einsum_dense,
+    "Conv{}D": _convolution,
+    "DepthwiseConv{}D": _depthwise,
+    "SeparableConv{}D": _separable,
+    "Conv{}DTranspose": _transposed,
+    "MaxPooling{}D": _pool,
+    "AveragePooling{}D": _pool,
+    "AdaptiveMaxPooling{}D": _adaptive_pool,
+    "AdaptiveAveragePooling{}D": _adaptive_pool,
+    "BatchNormalization": _batch_norm,
+    "LayerNormalization": _layer_norm,
+    "GroupNormalization": _group_norm,
+    "Average": _average,
+    "TimeDistributed": _time_distributed,
+    "Bidirectional": recurrent.bidirectional,
+    **dict.fromkeys(("RNN", "SimpleRNN", "LSTM", "GRU", "ConvLSTM{}D"), recurrent.rnn),
+}
+_KNOWN = {known: rewrite for pattern, rewrite in _REWRITES.items() for known in _classes(pattern)}

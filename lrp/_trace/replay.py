@@ -1,0 +1,94 @@
+"""Turn a traced TensorFlow operation into a function that runs it again on other tensors."""
+
+import inspect
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import tensorflow as tf
+
+from lrp._tensors import Tensor, work_dtype
+from lrp._trace.primitives import Primitive, refused
+
+_INPUT_ATTRS = ("type_attr", "number_attr", "type_list_attr")
+_STATEFUL_BUT_HARMLESS = ("ReadVariableOp", "ResourceGather", "VariableShape", "LookupTable", "CheckNumerics")
+
+
+def constant(contents: Any, dtype: tf.DType) -> Primitive:
+    if dtype != work_dtype(dtype):
+        contents = contents.astype("float32")
+    return Primitive("Const", lambda: [tf.constant(contents, work_dtype(dtype))], {"value": contents})
+
+
+def captured(tensor: Tensor) -> Primitive:
+    """An eager tensor that the model closes over, such as the handle of a variable."""
+    if tensor.dtype == tf.resource:
+        return Primitive("Handle", lambda: [tensor], {})
+    return Primitive("Captured", lambda: [tf.cast(tensor, work_dtype(tensor.dtype))], {})
+
+
+def replayed(op: tf.Operation) -> Primitive:
+    if op.type == "Const":
+        return constant(tf.get_static_value(op.outputs[0]), op.outputs[0].dtype)
+    definition = op.op_def
+    if refusal := _refusal(op.type, definition):
+        return refusal
+
+    function, count = getattr(tf.raw_ops, op.type), len(op.outputs)
+    names, attributes = _parameters(op.type, definition)
+    arguments = [(name, _length(op, arg)) for name, arg in zip(names, definition.input_arg, strict=False)]
+    reads_variable = op.type in ("ReadVariableOp", "ResourceGather")
+    attrs = {name: _attribute(op.get_attr(a.name), a.type, not reads_variable) for name, a in attributes.items()}
+
+    def compute(*tensors: Tensor) -> list[Tensor]:
+        remaining = iter(tensors)
+        operands = {name: next(remaining) if n is None else list(islice(remaining, n)) for name, n in arguments}
+        results = tf.nest.flatten(function(**operands, **attrs))[:count]
+        return [tf.cast(results[0], work_dtype(results[0].dtype))] if reads_variable else results
+
+    if op.type in ("Softmax", "LogSoftmax"):
+        return Primitive(op.type, compute, {"axes": (-1,)})
+    return Primitive(op.type, compute, attrs)
+
+
+def _parameters(op_type: str, definition: Any) -> tuple[list[str], dict[str, Any]]:
+    """The Python names of the inputs and attributes. Some differ from the definition's, but their order is fixed."""
+    names = _signature(op_type)
+    inferred = {getattr(arg, name) for arg in definition.input_arg for name in _INPUT_ATTRS}
+    attributes = [attr for attr in definition.attr if attr.name not in inferred]
+    attributes.sort(key=lambda attr: attr.HasField("default_value"))
+    return names, dict(zip(names[len(definition.input_arg) : -1], attributes, strict=True))
+
+
+@cache
+def _signature(op_type: str) -> list[str]:
+    return list(inspect.signature(getattr(tf.raw_ops, op_type)).parameters)
+
+
+def _refusal(name: str, definition: Any) -> Primitive | None:
+    if "Random" in name or "TruncatedNormal" in name or "Multinomial" in name:
+        return refused("draws random numbers even at inference", "make the draw depend on `training`")
+    if "PyFunc" in name:
+        return refused("runs Python code that cannot be traced", "write it with keras.ops")
+    if "PartitionedCall" in name or name == "XlaCallModule":
+        return refused("calls a compiled function whose layers are hidden", "build the model from Keras layers")
+    if any("func" in attr.type for attr in definition.attr):
+        return refused(f"uses control flow ({name})", "use a Python loop or keras.ops.where; for an RNN, unroll=True")
+    if (definition.is_stateful and not name.startswith(_STATEFUL_BUT_HARMLESS)) or not hasattr(tf.raw_ops, name):
+        return refused(f"uses {name}, which has state or cannot be run again", "do that outside the model")
+    return None
+
+
+def _length(op: tf.Operation, arg: Any) -> int | None:
+    """How many tensors an argument takes, if it takes a list."""
+    if arg.number_attr:
+        return op.get_attr(arg.number_attr)
+    return len(op.get_attr(arg.type_list_attr)) if arg.type_list_attr else None
+
+
+def _attribute(value: Any, kind: str, widen: bool) -> Any:
+    if kind == "type" and widen:
+        return work_dtype(value)
+    if kind == "shape":
+        return tf.TensorShape(value)
+    return value.decode() if kind == "string" else value
