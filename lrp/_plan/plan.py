@@ -1,0 +1,101 @@
+"""The plan: every step, its rule, and why it got that rule."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lrp._kinds import WEIGHTED, Kind
+from lrp._steps.step import Step
+from lrp._table import table
+from lrp.rules import Rule, _json
+
+
+@dataclass(eq=False)
+class PlannedStep:
+    """A row of a plan, and what a predicate selector is asked about.
+
+    Attributes:
+        name: unique in the plan.
+        kind: such as `lrp.CONV`.
+        layer: the innermost Keras layer that made the step.
+        path: the names of that layer and of those around it, joined by "/".
+        depth: how many CONV, DENSE and RECURRENT steps lie before it, on the longest way from an input.
+        first: whether `lrp.FIRST` selects it.
+        rule: None for a step that takes no rule.
+        reason: why it has that rule.
+    """
+
+    name: str
+    kind: Kind
+    layer: Any = field(repr=False)
+    path: str
+    depth: int
+    first: bool
+    _step: Step = field(repr=False)
+    _all: list[PlannedStep] = field(repr=False)
+    rule: Rule | None = None
+    reason: str = ""
+    _reached: bool = field(default=True, repr=False)
+
+
+class Plan:
+    """The steps from the inputs to the explained output. Print it, or iterate over it."""
+
+    def __init__(self, steps: list[PlannedStep]) -> None:
+        self._steps = steps
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        """The rule of each step that takes one, by the step's name."""
+        return {step.name: step.rule for step in self._steps if step.rule is not None}
+
+    def to_json(self) -> str:
+        """A rule file, which `lrp.rules.from_json` reads."""
+        return _json.to_json(self.rules)
+
+    def __iter__(self) -> Iterator[PlannedStep]:
+        return (step for step in self._steps if not step._step.trivial)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        rows = [
+            (step.name, step.kind.value, describe(step.rule), step.reason + "; gets no relevance" * (not step._reached))
+            for step in self
+        ]
+        return table(("step", "kind", "rule", "why"), rows)
+
+
+def describe(rule: Rule | None) -> str:
+    text = "-" if rule is None else repr(rule)
+    return text if len(text) <= 72 else text[:68] + "...)"
+
+
+def outline(steps: list[Step]) -> list[PlannedStep]:
+    """Name the steps and measure their depths. They have no rules yet."""
+    planned: list[PlannedStep] = []
+    depths: dict[Step | None, int] = {None: 0}  # with the step itself counted
+    for step, name in zip(steps, _names(steps), strict=True):
+        call, depth = step.node.call, max((depths[source] for source in step.sources), default=0)
+        depths[step] = depth + (step.kind in WEIGHTED or step.kind is Kind.RECURRENT)
+        planned.append(
+            PlannedStep(name, step.kind, call.layer, call.path, depth, getattr(step, "first", False), step, planned)
+        )
+    return planned
+
+
+def _names(steps: list[Step]) -> Iterator[str]:
+    """A layer's main step has the layer's path, and its other steps add what they do. Repeats are numbered."""
+    shown = Counter(step.node.call for step in steps if not step.trivial)
+    ruled = Counter(step.node.call for step in steps if step.default() is not None)
+    seen: Counter[str] = Counter()
+    for step in steps:
+        call = step.node.call
+        is_main = shown[call] == 1 or (step.default() is not None and ruled[call] == 1)
+        name = call.path if is_main and call.path else f"{call.path}:{step.label}".lstrip(":")
+        seen[name] += not step.trivial
+        yield name if seen[name] <= 1 else f"{name}#{seen[name]}"

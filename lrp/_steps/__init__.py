@@ -1,0 +1,1 @@
+"""From a traced graph to the steps that relevance takes through it."""

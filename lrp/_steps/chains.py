@@ -1,0 +1,86 @@
+"""Element-wise functions of one tensor, however many operations spell them."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from lrp._tensors import Tensor
+from lrp._trace import ops
+from lrp._trace.graph import Node, Run, Value, ancestors
+
+
+def is_curve(node: Node) -> bool:
+    """Whether this element-wise operation is not linear in what depends on the input."""
+    if node.op in ops.SCALINGS:
+        return sum(value.live for value in node.inputs) > 1
+    return node.inputs[1].live if node.op in ops.DIVISIONS else node.op in ops.CURVES | ops.SELECTIONS
+
+
+class Chains:
+    """Finds what each tensor is a function of, and tells which function by trying it on the example."""
+
+    def __init__(self, example: Run | None) -> None:
+        self._example = example
+        self._parents: dict[Value, Value | None] = {}
+
+    def parent(self, value: Value) -> Value | None:
+        """The nearest tensor that `value` is an element-wise function of."""
+        if value not in self._parents:
+            for node in ancestors([value], lambda v: v in self._parents or not v.live or v.op not in ops.ELEMENTWISE):
+                first, *others = ([x, *self._known_lineage(x)] for x in node.inputs if x.live)
+                self._parents[node.outputs[0]] = next((x for x in first if all(x in o for o in others)), None)
+        return self._parents.get(value)
+
+    def lineage(self, value: Value) -> Iterator[Value]:
+        self.parent(value)
+        return self._known_lineage(value)
+
+    def _known_lineage(self, value: Value) -> Iterator[Value]:
+        while (parent := self._parents.get(value)) is not None:
+            yield parent
+            value = parent
+
+    @staticmethod
+    def between(value: Value, source: Value) -> list[Node]:
+        return ancestors([value], lambda v: v is source or not v.live)
+
+    def matches(self, value: Value, source: Value, function: Callable[[Tensor], Tensor]) -> bool:
+        """Whether `value` is this function of `source`."""
+        points = (-6, -2.2, -0.4, 0.9, 3.1, 6)
+        results = self._try(value, source, points)
+        return results is not None and np.allclose(results, function(tf.constant(points))[:, None], 1e-4, 1e-5)
+
+    def is_gate(self, value: Value) -> bool:
+        """Whether `value` is, up to copies and a constant factor, a function that goes from 0 to 1 or from 1 to 0."""
+        while True:
+            for source in self.lineage(value):
+                results = self._try(value, source, (-80, -40, -3, -1, -0.3, 0, 0.3, 1, 3, 40, 80))
+                if results is not None and (_rises_to_one(results) or _rises_to_one(results[::-1])):
+                    return True
+            copies = value.op in ops.MOVES or value.op in ops.IDENTITIES
+            scales = (value.op in ops.SCALINGS or value.op in ops.DIVISIONS) and not is_curve(value.producer)
+            if not (copies or scales):
+                return False
+            operands = [x for x in (ops.moved(value.producer) if copies else value.producer.inputs) if x.live]
+            if len(operands) != 1:
+                return bool(operands) and all(map(self.is_gate, operands))
+            value = operands[0]
+
+    def _try(self, value: Value, source: Value, points: tuple[float, ...]) -> np.ndarray | None:
+        """`value` with all of `source` at each point: a row for each point."""
+        if self._example is None or not (source.dtype.is_floating and value.dtype.is_floating):
+            return None
+        if all(node.op in ops.IDENTITIES for node in self.between(value, source)):
+            return None
+        # One cell is enough, except where a constant broadcasts it.
+        shape = [1] * source.shape.rank
+        if any(node.op in ("BiasAdd", "Select", "EnsureShape", "AddN") for node in self.between(value, source)):
+            shape = self._example[source].shape
+        fills = (tf.fill(shape, tf.constant(point, source.dtype)) for point in points)
+        return np.stack([np.ravel(self._example.supposing({source: x}, value)) for x in fills])
+
+
+def _rises_to_one(results: np.ndarray) -> bool:
+    ends = np.allclose(results[:2], 0, atol=1e-3) and np.allclose(results[-2:], 1, atol=1e-3)
+    return ends and bool((np.diff(results, axis=0) >= -1e-6).all())

@@ -1,0 +1,239 @@
+"""Go back from the output, and decide for each node that relevance can reach what kind of step it is."""
+
+import heapq
+from itertools import count
+
+import keras
+
+from lrp._kinds import Kind
+from lrp._maps.pooling import Reduction
+from lrp._steps import linear, products
+from lrp._steps.chains import Chains, is_curve
+from lrp._steps.recurrent import Recurrent
+from lrp._steps.spelled import Readers, reduced_axes
+from lrp._steps.step import Lookup, Move, Pass, Registered, Step, Unsupported
+from lrp._trace import ops
+from lrp._trace.graph import Call, Level, Node, Value, literal
+
+_AFFINE = ops.IDENTITIES | ops.ADDITIONS | ops.SCALINGS | ops.DIVISIONS
+_BILINEAR = ops.MATRIX_PRODUCTS | {"Conv2D", "Conv3D", "DepthwiseConv2dNative"}
+
+
+def find_steps(output: Value, chains: Chains, readers: Readers) -> list[Step]:
+    """The steps from the inputs to `output`, in the order in which the model ran."""
+    finder = _Finder(chains, readers)
+    steps: dict[Node, Step] = {}
+    ties = count()
+    pending = [(0, 0, output.node)] if output.node else []
+    while pending:  # latest first, since what a node is may depend on what reads it
+        node = heapq.heappop(pending)[2]
+        if node not in steps:
+            steps[node] = finder.step(node)
+            for value in steps[node].inputs:
+                if value.node is not None:
+                    heapq.heappush(pending, (-value.node.index, next(ties), value.node))
+    for step in steps.values():
+        step.sources = [steps[value.node] if value.node else None for value in step.inputs]
+    return list(reversed(steps.values()))
+
+
+class _Finder:
+    def __init__(self, chains: Chains, readers: Readers) -> None:
+        self.chains, self.readers = chains, readers
+        self.scores: set[Value] = set()  # on their way into a softmax
+        self.attention_weights: set[Node] = set()
+        self.curved_by: dict[Value, Call] = {}  # on their way into an activation
+
+    def step(self, node: Node) -> Step:
+        step = self._classify(node)
+        continues = isinstance(step, Move | Pass | linear.Sum | linear.Pool)
+        if isinstance(step, products.Softmax) or (continues and node.outputs[0] in self.scores):
+            self.scores.update(step.inputs)
+        return step
+
+    def _classify(self, node: Node) -> Step:
+        op, live = node.op, [value for value in node.inputs if value.live]
+        x = node.inputs[:1]
+        if op == "Refused":
+            return Unsupported(node, Kind.UNSUPPORTED, live, node.attrs["reason"], node.attrs["fix"])
+        if op == "Linear":
+            return linear.Weighted(node, node.attrs["kind"], x)
+        if op == "Pool":
+            return linear.Pool(node, node.attrs["kind"], x, node.attrs["map"])
+        if op in ("BatchNorm", "Norm"):
+            return linear.Norm(node, Kind.NORM, x)
+        if op == "Recurrent":
+            return Recurrent(node, Kind.RECURRENT, [value for value in (*x, *node.inputs[5:]) if value.live])
+        if op == "Softmax":
+            return products.Softmax(node, Kind.ATTENTION, x, weighs_values=node in self.attention_weights)
+        if op == "Registered":
+            return self._registered(node)
+        if op in ops.ELEMENTWISE and (step := self._elementwise(node, live)):
+            return step
+        if op in ops.LOOKUPS and len(live) == 1 and live[0] is node.inputs[op != "OneHot"]:
+            if not node.attrs.get("batch_dims"):
+                return Lookup(node, Kind.EMBEDDING, live)
+        elif op in ops.MOVES and (moved := [value for value in ops.moved(node) if value.live]):
+            return Move(node, Kind.MOVE, moved)
+        if node.outputs[0].dtype.is_floating:
+            if op in ops.REDUCTIONS and (axes := reduced_axes(node)) is not None:
+                pool = Reduction(axes, node.attrs["keep_dims"], mean=op != "Sum")
+                return linear.Pool(node, Kind.MAX_POOL if op in ("Max", "Min") else Kind.AVG_POOL, x, pool, op == "Min")
+            if (op in ops.INTERPOLATIONS or op == "Cumsum") and live == x:
+                return linear.FixedWeights(node, Kind.AVG_POOL, x)
+            if op in _BILINEAR and len(live) == len(node.inputs) == 2:
+                return self._product(node)
+        return Unsupported(node, Kind.UNSUPPORTED, live, f"uses the operation {op}, which has no rule")
+
+    def _registered(self, node: Node) -> Step:
+        first = node.inputs[: len(keras.tree.flatten(node.attrs["x"]))]
+        if any(value.level == Level.SIGNAL for value in node.inputs[len(first) :]):
+            reason = "is registered, but has inputs besides its first argument"
+            return Unsupported(node, Kind.UNSUPPORTED, [], reason, "pass all of its inputs as one list")
+        return Registered(node, Kind.REGISTERED, [value for value in first if value.live])
+
+    def _elementwise(self, node: Node, live: list[Value]) -> Step | None:
+        output = node.outputs[0]
+        source = self.chains.parent(output)
+        if source is not None and (any(map(is_curve, self.chains.between(output, source))) or self._is_curved(node)):
+            return self._activation(node, source)
+        if node.op in ops.SELECTIONS:
+            return None
+        if node.op in ops.ADDITIONS or node.op == "SquaredDifference":
+            if output.dtype.is_floating:
+                return self._sum(node)
+            return Pass(node, Kind.SCALE, live) if len(live) == 1 else None
+        # Beside a signal, a mask or an id is a constant.
+        signals = [value for value in live if value.level == max(value.level for value in live)]
+        if len(signals) == 1:
+            scales = node.op in _AFFINE and not (node.op in ops.DIVISIONS and signals[0] is node.inputs[1])
+            if scales and output in self.curved_by:
+                self.curved_by[signals[0]] = self.curved_by[output]
+            return Pass(node, Kind.SCALE if scales else Kind.ACTIVATION, signals)
+        if not output.dtype.is_floating:
+            return None
+        if node.op in ("Maximum", "Minimum"):
+            return linear.Extreme.of(node, self._operands(node))
+        return self._product(node) if node.op in ops.SCALINGS | ops.DIVISIONS else None
+
+    def _activation(self, node: Node, source: Value) -> Step:
+        """One step for all that one layer does to one tensor, so long as it adds no tensor to it."""
+        while (earlier := self.chains.parent(source)) is not None:
+            nodes = self.chains.between(source, earlier)
+            inside = set(self.chains.between(node.outputs[0], source))
+            if (
+                any(n.call is not node.call or _adds_tensor(n) for n in nodes)
+                or set(self.readers.get(source, [])) - inside
+            ):
+                break
+            source = earlier
+        self.curved_by[source] = node.call
+        absorbed = [n.outputs[0] for n in self.chains.between(node.outputs[0], source) if n is not node]
+        return Pass(node, Kind.ACTIVATION, [source], absorbed=absorbed)
+
+    def _is_curved(self, node: Node) -> bool:
+        """Whether this adds a plain number as part of an activation, as in 1 + tanh(x) or relu6(x + 3)."""
+        if node.op not in ops.ADDITIONS or _adds_tensor(node) or all(value.live for value in node.inputs):
+            return False
+        value = node.outputs[0]
+        if value in self.curved_by and _nested(self.curved_by[value], node.call):
+            return True
+        while (source := self.chains.parent(value)) is not None:
+            for earlier in self.chains.between(value, source):
+                if is_curve(earlier):
+                    # A weighted layer's own activation is complete as it is.
+                    own = earlier.call is not node.call and earlier.call.layer.weights
+                    return _nested(earlier.call, node.call) and not own
+                if _adds_tensor(earlier):
+                    return False
+            value = source
+        return False
+
+    def _sum(self, node: Node) -> Step:
+        """All the additions that one layer chains are one step."""
+        terms: list[tuple[int, Value]] = []
+        absorbed: list[Value] = []
+        pending = _terms(node, 1)
+        while pending:
+            sign, value = pending.pop(0)
+            if value.op in ("Add", "AddV2", "Sub", "AddN") and self._is_inner(value, node):
+                absorbed.append(value)
+                pending[:0] = _terms(value.producer, sign)
+            else:
+                terms.append((sign, value))
+        signal = any(value.level == Level.SIGNAL for _, value in terms)
+        carries = [v.level == Level.SIGNAL or (v.live and (not signal or self._reaches_input(v))) for _, v in terms]
+        signs, inputs = zip(*(term for term, flag in zip(terms, carries, strict=True) if flag), strict=True)
+        constants = [term for term, flag in zip(terms, carries, strict=True) if not flag]
+        return linear.Sum(node, Kind.SUM, list(inputs), list(signs), constants, absorbed=absorbed)
+
+    def _is_inner(self, value: Value, outer: Node) -> bool:
+        """Whether `value` is only a partial result of `outer`."""
+        if not value.live or value.producer.call is not outer.call or len(self.readers.get(value, [])) > 1:
+            return False
+        source = self.chains.parent(value)
+        return source is None or not (
+            any(map(is_curve, self.chains.between(value, source))) or self._is_curved(value.producer)
+        )
+
+    def _operands(self, node: Node) -> list[Value]:
+        chained = [x.op == node.op and self._is_inner(x, node) and self.chains.parent(x) is None for x in node.inputs]
+        parts = [self._operands(x.producer) if inner else [x] for x, inner in zip(node.inputs, chained, strict=True)]
+        operands = [x for part in parts for x in part]
+        return operands if all(x.level == Level.SIGNAL for x in operands) else node.inputs
+
+    def _reaches_input(self, value: Value) -> bool:
+        """Whether relevance can go all the way back from this mask or id. If not, it is an added constant."""
+        if value.node is None:
+            return True
+        step = self._classify(value.node)
+        return not isinstance(step, Unsupported) and all(map(self._reaches_input, step.inputs))
+
+    def _product(self, node: Node) -> Step:
+        softmaxes = [_softmax_behind(value) for value in node.inputs]
+        if any(softmaxes) and node.op not in ops.DIVISIONS:
+            gate = 0 if softmaxes[0] else 1
+            self.attention_weights.add(softmaxes[gate] or node)
+            return products.Product(node, Kind.ATTENTION, node.inputs, gate)
+        gates = [self.chains.is_gate(value) and node.op not in ops.DIVISIONS for value in node.inputs]
+        if gates[0] != gates[1]:
+            return products.Product(node, Kind.PRODUCT, node.inputs, gates.index(True), is_gated=True)
+        if node.outputs[0] in self.scores:
+            return products.Product(node, Kind.ATTENTION, node.inputs)
+        # In a gated linear unit such as SwiGLU, the activated factor steers. So does a divisor.
+        curved = [(x := ops.behind(v)).op in ops.ELEMENTWISE and self._is_activation(x) for v in node.inputs]
+        steers = 1 if node.op in ops.DIVISIONS else curved.index(True) if curved[0] != curved[1] else None
+        return products.Product(node, Kind.PRODUCT, node.inputs, steers)
+
+    def _is_activation(self, value: Value) -> bool:
+        source = self.chains.parent(value)
+        return source is not None and any(map(is_curve, self.chains.between(value, source)))
+
+
+def _terms(node: Node, sign: int) -> list[tuple[int, Value]]:
+    subtracts = node.op in ("Sub", "SquaredDifference")
+    return [(-sign if subtracts and place else sign, value) for place, value in enumerate(node.inputs)]
+
+
+def _adds_tensor(node: Node) -> bool:
+    """Whether this adds a constant that is more than a plain number, such as a bias or a position embedding."""
+    constants = [literal(value) for value in node.inputs if not value.live] if node.op in ops.ADDITIONS else []
+    return any(constant is None or constant.size > 1 for constant in constants)
+
+
+def _nested(a: Call, b: Call) -> bool:
+    return a in b.lineage() or b in a.lineage()
+
+
+def _softmax_behind(value: Value) -> Node | None:
+    """The softmax whose weights `value` holds, perhaps moved, masked or scaled."""
+    while value.node is not None and value.op != "Softmax":
+        moves = value.op in ops.MOVES or value.op in ops.IDENTITIES
+        if not moves and value.op not in ops.SCALINGS | ops.DIVISIONS | {"Norm"}:
+            return None
+        operands = ops.moved(value.node) if moves or value.op == "Norm" else value.node.inputs
+        signals = [x for x in operands if x.level == Level.SIGNAL]
+        if len(signals) != 1:
+            return None
+        value = signals[0]
+    return value.node

@@ -1,0 +1,109 @@
+"""Fold batch norms, and the biases and scales of hand-written layers, into the node before them.
+
+The node before then makes the folded node's values, and the folded node only hands them on.
+"""
+
+from collections.abc import Iterable
+
+import tensorflow as tf
+
+from lrp._steps import spelled
+from lrp._steps.spelled import Readers
+from lrp._tensors import Tensor, along
+from lrp._trace import ops
+from lrp._trace.graph import Level, Node, Run, Value, ancestors
+
+_KEEP_CHANNELS = ops.RESHAPES | {"BatchToSpaceND"}
+
+
+def readers_of(outputs: Iterable[Value]) -> Readers:
+    """For each value, the nodes that read more than its shape. A model's output counts as read twice."""
+    readers: Readers = {}
+    outputs = list(outputs)
+    for node in ancestors(outputs):
+        for value in node.inputs if node.op not in ops.SHAPE_ONLY else ():
+            readers.setdefault(value, []).append(node)
+    for value in outputs:
+        if value.node:
+            readers.setdefault(value, []).extend([value.node] * 2)
+    return readers
+
+
+def simplify(output: Value, readers: Readers, example: Run | None) -> None:
+    nodes = [node for node in ancestors([output]) if node.outputs[0].live]
+    for node in nodes if example else ():
+        assert example is not None
+        spelled.rewrite_softmax(node, readers, example)
+    for node in nodes:
+        spelled.rewrite_norm(node)
+        if node.op == "BatchNorm":
+            _fold_batch_norm(node, readers)
+        elif node.op in ("Add", "AddV2", "BiasAdd", "Mul") and len(node.inputs) == 2:
+            x, constant = sorted(node.inputs, key=lambda value: -value.level)
+            if constant.level == Level.FIXED:
+                _fold_constant(node, x, constant, readers)
+
+
+def _fold_batch_norm(node: Node, readers: Readers) -> None:
+    x, scale, shift = node.inputs
+    linear, axis = _only_source(x, node.attrs["axis"], readers)
+    if linear is None or linear.op != "Linear":
+        return
+    map, rank = linear.attrs["map"], linear.outputs[0].shape.rank
+    if axis not in map.channel_axes(rank):
+        return
+
+    def kernel(w: Tensor, scale: Tensor) -> Tensor:
+        return w * map.kernel_scale(tf.cast(scale, w.dtype), w)
+
+    def bias(scale: Tensor, shift: Tensor, b: Tensor = None) -> Tensor:
+        scale, shift = (along(tf.cast(v, linear.outputs[0].dtype), axis, rank) for v in (scale, shift))
+        return shift if b is None else b * scale + shift
+
+    source, w, *b = linear.inputs
+    linear.inputs = [source, linear.derive(kernel, w, scale), linear.derive(bias, scale, shift, *b)]
+    linear.attrs = {**linear.attrs, "folded": node.call}
+    _hand_on(node, x)
+
+
+def _fold_constant(node: Node, x: Value, constant: Value, readers: Readers) -> None:
+    """A layer that spells out xW + b, or a normalisation's gamma and beta, is then the same as the built-in one."""
+    if not constant.shape.is_fully_defined() or x.shape.as_list() != node.outputs[0].shape.as_list():
+        return
+    rank = x.shape.rank
+    long_axes = [rank - constant.shape.rank + axis for axis, length in enumerate(constant.shape) if length > 1]
+    axis = 1 if node.attrs.get("data_format") == "NCHW" else long_axes[0] if long_axes else rank - 1
+    source, axis = _only_source(x, axis, readers)
+    if source is None or source.call is not node.call or source.outputs[0].dtype != x.dtype:
+        return
+    source_rank = source.outputs[0].shape.rank
+    if source.op == "Norm" and ops.behind(x) is source.outputs[0] and node.op != "BiasAdd":
+        operand, scale, shift = source.inputs
+        if node.op == "Mul":
+            scale = source.derive(tf.multiply, scale, constant)
+        source.inputs = [operand, scale, source.derive(tf.multiply if node.op == "Mul" else tf.add, shift, constant)]
+    elif source.op == "Linear" and node.op != "Mul" and len(source.inputs) == 2 and len(long_axes) <= 1:
+        if axis not in (source.attrs["map"].channel_axes(source_rank) or (source_rank - 1,)):
+            return
+        source.inputs.append(source.derive(lambda b: along(tf.reshape(b, [-1]), axis, source_rank), constant))
+    else:
+        return
+    _hand_on(node, x)
+
+
+def _only_source(x: Value, axis: int, readers: Readers) -> tuple[Node | None, int]:
+    """The node that made x for no other reader, seen through copies, and which of its output's axes `axis` is."""
+    while x.node is not None and len(readers[x]) == 1:
+        if x.op not in ops.IDENTITIES | _KEEP_CHANNELS:
+            return x.node, axis
+        before = x.node.inputs[0]
+        if x.op in _KEEP_CHANNELS:
+            if axis != x.shape.rank - 1 or x.shape[-1] is None or before.shape[-1:] != x.shape[-1:]:
+                break
+            axis = before.shape.rank - 1
+        x = before
+    return None, axis
+
+
+def _hand_on(node: Node, x: Value) -> None:
+    node.replace("Identity", [x], lambda x: [x])

@@ -1,0 +1,92 @@
+"""Find the logits behind a model's output, however its softmax or sigmoid is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import tensorflow as tf
+
+from lrp._steps.chains import Chains
+from lrp._trace import ops
+from lrp._trace.graph import Node, Run, Value
+
+_SIGMOIDS = ((tf.sigmoid, False), (tf.math.log_sigmoid, False), (lambda z: tf.sigmoid(-z), True))
+
+
+@dataclass(frozen=True)
+class Head:
+    """`renamed` says which value before the softmax or sigmoid stands for each value after it."""
+
+    logits: Value
+    sigmoid: bool
+    class_axis: int
+    renamed: dict[Value, Value]
+
+
+def find_head(output: Value, chains: Chains, example: Run | None) -> Head:
+    renamed: dict[Value, Value] = {}
+    sigmoids: list[Value] = []
+
+    def strip(value: Value) -> Value:
+        if value.op in ("Softmax", "LogSoftmax"):
+            x = value.producer.inputs[0]
+            renamed[value] = strip(x) if ops.behind(x).op == "Softmax" else x
+        elif value.op in ops.IDENTITIES or value.op in ops.MOVES:
+            node = value.producer
+            stripped = {x: strip(x) for x in ops.moved(node) if x.live}
+            if any(x is not logits for x, logits in stripped.items()):
+                # A masked softmax has its mask before it too, with a filler that suits logits.
+                masks = node.op in ops.SELECTIONS and [ops.behind(x).op for x in stripped] == ["Softmax"]
+                copy = _copy(node, [stripped.get(x, x) for x in node.inputs])
+                renamed[value] = next(iter(stripped.values())) if masks else copy.outputs[node.outputs.index(value)]
+        elif logits := _behind_sigmoid(value, chains):
+            renamed[value] = logits
+            sigmoids.append(value)
+        return renamed.get(value, value)
+
+    logits = strip(output)
+    axis = _normalised_axis(example[output]) if example and renamed and not sigmoids else None
+    return Head(logits, bool(sigmoids), channel_axis(output) if axis is None else axis, renamed)
+
+
+def channel_axis(value: Value) -> int:
+    """The last axis, unless the nearest layer before `value` that knows of data formats puts channels first."""
+    rank = value.shape.rank
+    while value.node is not None and value.shape.rank == rank:
+        if data_format := getattr(value.node.call.layer, "data_format", None):
+            recurrent = hasattr(value.node.call.layer, "cell") and value.node.call.layer.return_sequences
+            return rank - 1 if data_format == "channels_last" else min(1 + recurrent, rank - 1)
+        operands = [x for x in value.node.inputs if x.live]
+        if not operands or value.op in ("Transpose", "Linear"):
+            break
+        value = operands[0]
+    return rank - 1
+
+
+def _behind_sigmoid(value: Value, chains: Chains) -> Value | None:
+    for function, negated in _SIGMOIDS:
+        for source in chains.lineage(value):
+            if source.shape.as_list() == value.shape.as_list() and chains.matches(value, source, function):
+                if not negated:
+                    return source
+                node = _copy(value.producer, [source])
+                node.replace("Neg", [source], lambda z: [-z])
+                return node.outputs[0]
+    return None
+
+
+def _copy(node: Node, inputs: list[Value]) -> Node:
+    copy = replace(node, inputs=inputs)
+    copy.outputs = [replace(value, node=copy) for value in node.outputs]
+    return copy
+
+
+def _normalised_axis(output: tf.Tensor) -> int | None:
+    """The axis along which probabilities, or their logarithms, add up to 1."""
+    y = np.asarray(output, np.float64)
+    for p in (y, np.exp(np.minimum(y, 1))):
+        for axis in reversed(range(1, y.ndim)):
+            if y.shape[axis] > 1 and np.allclose(p.sum(axis), 1, atol=1e-4):
+                return axis
+    return None

@@ -1,0 +1,75 @@
+"""The way back through time: gates get nothing, the signal takes all, and the rule applies to the candidate's kernels.
+
+Arras et al. (2017), "Explaining recurrent neural network predictions in sentiment analysis".
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from lrp._maps.cells import Cell, Weights, time_major, where_valid
+from lrp._steps.step import Backward, Shares, Step
+from lrp._tensors import Tensor, divide
+from lrp._trace.graph import Run
+from lrp.rules import Epsilon, Linear, Rule
+from lrp.rules._base import apply
+
+
+class Recurrent(Step):
+    def default(self) -> Rule:
+        return Epsilon()
+
+    def prepare(self, run: Run, rule: Rule) -> Backward:
+        cell: Cell = self.node.attrs["cell"]
+        x, mask, *rest = (run[value] for value in self.node.inputs)
+        weights, initial = Weights(*rest[:3]), rest[3:]
+        after = [run[value] for value in self.node.outputs]
+        before = [
+            time_major(tf.concat([first[:, None], states[:, :-1]], 1))
+            for first, states in zip(initial, after, strict=True)
+        ]
+
+        def step_back(carried: Any, now: Any) -> Any:
+            x, valid, states, arriving = now
+            relevance = [a + b for a, b in zip(carried[1], arriving, strict=True)]
+            to_input, to_states, to_bias = _through_cell(cell, rule, x, states, weights, relevance, valid, run.samples)
+            to_states = [where_valid(valid, new, old) for new, old in zip(to_states, relevance, strict=True)]
+            results = to_input, to_states, to_bias
+            return tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), results, carried)
+
+        def backward(*relevance: Tensor | None) -> Shares:
+            arriving = [time_major(tf.zeros_like(y) if r is None else r) for r, y in zip(relevance, after, strict=True)]
+            start = tf.zeros_like(x[:, 0]), [tf.zeros_like(state) for state in initial], tf.zeros([], x.dtype)
+            steps = time_major(x), time_major(mask), before, arriving
+            to_input, to_states, to_bias = tf.scan(step_back, steps, start, reverse=True)
+            operands = [self.node.inputs[0], *self.node.inputs[5:]]
+            shares = [tf.ensure_shape(time_major(to_input), x.shape), *(states[0] for states in to_states)]
+            constant = [r for r, value in zip(shares, operands, strict=True) if not value.live]
+            return Shares(
+                [r for r, value in zip(shares, operands, strict=True) if value.live],
+                lambda: tf.add_n([tf.reduce_sum(r) for r in (to_bias, *constant)]),
+            )
+
+        return backward
+
+
+def _through_cell(
+    cell: Cell,
+    rule: Rule,
+    x: Tensor,
+    states: list[Tensor],
+    weights: Weights,
+    relevance: Any,
+    valid: Tensor,
+    samples: Tensor,
+) -> tuple[Tensor, list[Tensor], Tensor]:
+    """The relevance of one time step's input, of the states before it, and in total of its bias."""
+    update = cell.update(x, states, weights)
+    total = where_valid(valid, tf.add_n(relevance), 0)  # an LSTM's output is its cell state, gated
+    s = divide(total, update.kept + update.added)
+    joint = update.candidate
+    step = Linear(joint.join_inputs(joint.inputs), joint.join_kernels(), update.bias, update.z, joint, samples)
+    inputs, bias = apply(rule, step, total if type(cell) is Cell else update.added * s)
+    to_input, to_output = joint.split_inputs(inputs)
+    to_states = [to_output, update.kept * s] if len(states) == 2 else [to_output + update.kept * s]
+    return to_input, to_states, tf.zeros([], x.dtype) if bias is None else tf.reduce_sum(bias)

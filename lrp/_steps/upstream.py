@@ -1,0 +1,69 @@
+"""What a linear step needs to know of the steps before it: which cells are padding, and what bounds its input has."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from lrp._errors import Error
+from lrp._kinds import Kind
+from lrp._steps.step import Move, Pass, Step
+from lrp._tensors import Tensor, per_sample, relevance_dtype
+from lrp._trace import ops
+from lrp._trace.graph import Run, Value
+
+
+def is_padded(source: Step | None) -> bool:
+    """Whether some cells that this step makes are filler rather than data."""
+    if not isinstance(source, Move | Pass):
+        return False
+    return (isinstance(source, Move) and source.has_filler) or any(map(is_padded, source.sources))
+
+
+def is_zero_padded(source: Step | None) -> bool:
+    """Whether every filler cell is sure to be 0."""
+    if not is_padded(source):
+        return True
+    assert source is not None
+    keeps_zeros = source.fills_with_zeros if isinstance(source, Move) else source.trivial or source.kind is Kind.SCALE
+    return keeps_zeros and all(map(is_zero_padded, source.sources))
+
+
+def real_cells(run: Run, value: Value, source: Step | None) -> Tensor:
+    """A mask of the cells that are data."""
+    shape = tf.shape(run[value])
+    if source is None or not is_padded(source):
+        return tf.ones(shape, tf.bool)
+    reals = [real_cells(run, *pair) for pair in zip(source.inputs, source.sources, strict=True)]
+    if isinstance(source, Move):
+        copies = source.copy(run, [tf.cast(real, tf.float32) for real in reals])
+        return copies[source.node.outputs.index(value)] != 0
+    return tf.broadcast_to(reals[0], shape)
+
+
+def input_bounds(run: Run, value: Value, source: Step | None, low: Any, high: Any) -> tuple[Tensor, Tensor]:
+    """Bounds on the model's input, or else each sample's extremes, carried through the preprocessing to `value`."""
+    if source is None:
+        x = tf.cast(run[value], relevance_dtype(value.dtype))
+        if low is None:
+            return per_sample(tf.reduce_min, x, run.samples), per_sample(tf.reduce_max, x, run.samples)
+        check_bounds_fit(low, high, x.shape)
+        return tuple(tf.broadcast_to(tf.constant(bound, x.dtype), tf.shape(x)) for bound in (low, high))
+    before = [input_bounds(run, *pair, low, high) for pair in zip(source.inputs, source.sources, strict=True)]
+    if source.node.op in ops.IDENTITIES or (isinstance(source, Move) and not value.dtype.is_floating):
+        ends = [source.copy(run, end) if isinstance(source, Move) else end for end in zip(*before, strict=True)]
+    else:
+        ends = [source.carry(run, end) for end in zip(*before, strict=True)]
+    a, b = (tf.cast(end[source.node.outputs.index(value)], relevance_dtype(value.dtype)) for end in ends)
+    return tf.minimum(a, b), tf.maximum(a, b)  # a negative factor swaps them
+
+
+def check_bounds_fit(low: Any, high: Any, shape: Any) -> None:
+    for bound in (np.shape(low), np.shape(high)):
+        pairs = zip(reversed(bound), reversed(list(shape)[1:]), strict=False)
+        batched = len(bound) > len(shape) or (len(bound) == len(shape) and bound[0] != 1)
+        if batched or any(length is not None and size not in (1, length) for size, length in pairs):
+            raise Error(
+                f"ZB's bounds have shape {bound}, which does not broadcast against one sample of an input of shape "
+                f"{tuple(shape)}. Give numbers, or arrays such as one value per channel."
+            )

@@ -1,0 +1,83 @@
+"""Ready-made choices of rules. Each is a function that returns plain data for `rules=`.
+
+The numbers of a named preset never change. `auto` may get better.
+"""
+
+from typing import Any as _Any
+
+from lrp import _kinds
+from lrp import rules as _rules
+from lrp._errors import Error as _Error
+from lrp._plan.selectors import Because as _Because
+
+__all__ = [
+    "attnlrp",
+    "auto",
+    "cp_lrp",
+    "deep_taylor",
+    "epsilon_alpha2_beta1",
+    "epsilon_alpha2_beta1_flat",
+    "epsilon_gamma_box",
+    "epsilon_plus",
+    "epsilon_plus_flat",
+]
+
+_Table = dict[_Any, _rules.Rule]
+
+_FIRST_DENSE = _Because(lambda step: step.first and step.kind is _kinds.DENSE, "the box is for a first convolution")
+
+
+def auto() -> _Table:
+    """Rules chosen from the model's structure alone. The plan says why each step got its rule."""
+    return {_kinds.FIRST: _rules.ZB(), _FIRST_DENSE: _rules.Epsilon(), _kinds.CONV: _rules.Gamma()}
+
+
+def deep_taylor(low: _Any = None, high: _Any = None) -> _Table:
+    """z^B on the first step, then z⁺. For ReLU networks; Montavon et al. (2017)."""
+    return {_kinds.FIRST: _rules.ZB(low, high), _kinds.CONV: _rules.ZPlus(), _kinds.DENSE: _rules.ZPlus()}
+
+
+def epsilon_plus() -> _Table:
+    """z⁺ with the bias on convolutions and ε on dense layers, as Zennit's EpsilonPlus."""
+    return {_kinds.CONV: _rules.ZPlus(bias=True), _kinds.DENSE: _rules.Epsilon()}
+
+
+def epsilon_plus_flat() -> _Table:
+    """`epsilon_plus` with the flat rule on the first step."""
+    return {_kinds.FIRST: _rules.Flat(), **epsilon_plus()}
+
+
+def epsilon_alpha2_beta1() -> _Table:
+    """α = 2, β = 1 on convolutions and ε on dense layers, as Zennit's EpsilonAlpha2Beta1."""
+    return {_kinds.CONV: _rules.AlphaBeta(2, 1), _kinds.DENSE: _rules.Epsilon()}
+
+
+def epsilon_alpha2_beta1_flat() -> _Table:
+    """`epsilon_alpha2_beta1` with the flat rule on the first step."""
+    return {_kinds.FIRST: _rules.Flat(), **epsilon_alpha2_beta1()}
+
+
+def epsilon_gamma_box(low: _Any = None, high: _Any = None) -> _Table:
+    """z^B on a first convolution, γ = 0.25 on the others and ε on dense layers, as Zennit's EpsilonGammaBox."""
+    return {
+        _kinds.FIRST: _rules.ZB(low, high),
+        _FIRST_DENSE: _rules.Epsilon(),
+        _kinds.CONV: _rules.Gamma(0.25),
+        _kinds.DENSE: _rules.Epsilon(),
+    }
+
+
+def attnlrp() -> _Table:
+    """For transformers: the z-rule, and relevance through queries and keys too. Achtibat et al. (2024)."""
+    return {_kinds.CONV: _rules.Z(), _kinds.DENSE: _rules.Z(), _kinds.ATTENTION: _rules.AttnLRP()}
+
+
+def cp_lrp() -> _Table:
+    """For transformers: the z-rule, with the attention weights held constant. It conserves. Ali et al. (2022)."""
+    return {_kinds.CONV: _rules.Z(), _kinds.DENSE: _rules.Z(), _kinds.ATTENTION: _rules.ValueOnly()}
+
+
+def _by_name(name: str) -> _Any:
+    if name not in __all__:
+        raise _Error(f"There is no preset named {name!r}. Use one of {', '.join(__all__)}.")
+    return globals()[name]()
