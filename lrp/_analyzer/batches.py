@@ -1,0 +1,101 @@
+"""Run a request batch by batch."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from lrp._analyzer.inputs import Batch
+from lrp._analyzer.request import Outputs, Request
+from lrp._analyzer.traces import Traced, cannot_run
+from lrp._errors import Error
+from lrp._plan.selectors import explicit_bounds
+from lrp._progress import progress_bar
+from lrp._steps import fast
+from lrp._steps.step import Step
+from lrp._trace.graph import Value
+from lrp._walk.compiled import Compiled
+
+_ACTIVATION_BYTES = 256 * 2**20
+_MOST_SAMPLES = 1024
+
+
+def batch_size(traced: Traced, batch: Batch, request: Request, asked: Any) -> int:
+    if asked is not None and (isinstance(asked, bool) or not isinstance(asked, int | np.integer) or asked < 1):
+        raise Error(f"batch_size is {asked!r}. Pass a whole number of at least 1, or leave it out.")
+    program = traced.program
+    # Totals and statistics of a whole tensor are one sample's only if it is alone.
+    if request.mode.audit or (
+        program.reorders_samples and not all(fast.is_local(s.rule, s.first) for s in program.steps)
+    ):
+        return 1
+    sample_bytes = program.bytes_per_input * sum(x.size for x in batch.arrays) / len(batch)
+    return int(traced.fixed_batch or asked or np.clip(_ACTIVATION_BYTES // max(sample_bytes, 1), 1, _MOST_SAMPLES))
+
+
+def run_batches(
+    traced: Traced,
+    compiled: Compiled,
+    batch: Batch,
+    request: Request,
+    outputs: Outputs,
+    size: int,
+    progress: bool | None,
+) -> Iterator[tuple[slice, list[np.ndarray]]]:
+    """Each batch's rows and what the compiled function gave for it, after the logits' shape."""
+    each, shared = request.arguments(outputs)
+    warned = False
+    with progress_bar(len(batch), "Explaining", progress) as advance:
+        for begin in range(0, len(batch), size):
+            rows = slice(begin, min(begin + size, len(batch)))
+            # A model with a fixed batch size gets the last sample again.
+            index = np.minimum(np.arange(traced.fixed_batch) + begin, rows.stop - 1) if traced.fixed_batch else rows
+            inputs = batch.rows(index)
+            warned = warned or _warn_outside_bounds(traced, inputs)
+            try:
+                shape, *results = compiled(
+                    *inputs, *(request.classes if a is None else a[index] for a in each), *shared
+                )
+            except tf.errors.InvalidArgumentError as error:
+                raise cannot_run(batch, error) from error
+            if begin == 0 and None in outputs.shape[1:]:
+                request.check(replace(outputs, shape=shape.tolist()))
+            if not all(np.isfinite(result).all() for result in results):
+                raise Error(
+                    f"The score or the relevance is not finite somewhere in samples {rows.start} to {rows.stop - 1}. "
+                    "Check the model for NaN weights and overflow; `audit` on a float64 copy may show the step."
+                )
+            yield rows, results
+            advance(rows.stop - rows.start)
+
+
+def _warn_outside_bounds(traced: Traced, arrays: list[np.ndarray]) -> bool:
+    named = dict(zip(traced.program.inputs, arrays, strict=True))
+    for step in traced.program.steps:
+        if step.first and (rule := explicit_bounds(step.rule)):
+            low, high = np.asarray(rule.low), np.asarray(rule.high)
+            slack = 1e-4 * (high - low)
+            for x in (named[value] for value in _inputs_behind(step._step)):
+                if (x < low - slack).any() or (x > high + slack).any():
+                    warnings.warn(
+                        f"The input runs from {x.min():.4g} to {x.max():.4g}, outside ZB's bounds of {low.min():.4g} to "
+                        f"{high.max():.4g}, so the map may be wrong. Check the preprocessing, or fix the bounds.",
+                        stacklevel=5,
+                    )
+                    return True
+    return False
+
+
+def _inputs_behind(step: Step) -> Iterator[Value]:
+    for value, source in zip(step.inputs, step.sources, strict=True):
+        yield from [value] if source is None else _inputs_behind(source)
+
+
+def by_sample(part: np.ndarray, samples: int) -> np.ndarray:
+    """After the classes, an axis of samples. Inside `TimeDistributed` a tensor has a row per sample and time step."""
+    return part if part.shape[1] == samples else part.reshape(len(part), samples, -1, *part.shape[2:])

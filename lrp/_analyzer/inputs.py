@@ -1,0 +1,168 @@
+"""Check a batch of inputs against what the model declares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from lrp import _nest, _tensorflow
+from lrp._errors import Error
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`given` is the user's structure. The lists follow its leaves; `declared` has None where the model is silent."""
+
+    given: Any
+    arrays: list[np.ndarray]
+    dtypes: list[str]
+    declared: list[tuple[int | None, ...] | None]
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def rows(self, index: Any) -> list[np.ndarray]:
+        """Only these rows are converted, so that a large array of bytes is never held as floats."""
+        parts = zip(_nest.named(self.given), self.arrays, self.dtypes, strict=True)
+        return [_converted(name, x[index], dtype) for name, x, dtype in parts]
+
+    def like_given(self, leaves: list[Any]) -> Any:
+        remaining = iter(leaves)
+        return _nest.apply(lambda _: next(remaining), self.given)
+
+
+def declared_inputs(model: keras.Layer) -> Any:
+    """The symbolic inputs of a Functional or Sequential model, in their structure; else None."""
+    if isinstance(model, keras.Sequential):
+        inputs = getattr(model, "inputs", None) if model.built else None
+        return inputs[0] if inputs and len(inputs) == 1 else None
+    return model.input if isinstance(model, keras.Function) else None
+
+
+def placeholder(model: keras.Layer) -> Any:
+    """One sample that fits the model."""
+    declared = declared_inputs(model)
+    if declared is None or any(None in x.shape[1:] for x in _nest.leaves(declared)):
+        raise Error("The model does not declare the full shape of its input. Pass a batch of inputs to `plan`.")
+    return _nest.apply(lambda x: np.ones((1, *x.shape[1:]), _numpy_dtype(x.dtype)), declared)
+
+
+def read(model: keras.Layer, x: Any) -> Batch:
+    declared = declared_inputs(model)
+    given = _as_arrays(x, several=declared is not None and len(_nest.leaves(declared)) > 1)
+    named = _nest.named(given)
+    if not named:
+        raise Error("x is empty. Pass a batch with at least one sample.")
+    symbols = [None] * len(named) if declared is None else _match(given, declared)
+    shapes = [_check(name, array, symbol) for (name, array), symbol in zip(named.items(), symbols, strict=True)]
+    if len({len(array) for array in named.values()}) > 1:
+        sizes = {name: len(array) for name, array in named.items()}
+        raise Error(f"The inputs have different numbers of samples, {sizes}. Give each the same batch size.")
+    dtypes = [_dtype(model, array, symbol) for array, symbol in zip(named.values(), symbols, strict=True)]
+    return Batch(given, list(named.values()), dtypes, shapes)
+
+
+def _as_arrays(x: Any, several: bool = False) -> Any:
+    if isinstance(x, Mapping):
+        return {key: _as_arrays(item) for key, item in x.items()}
+    if isinstance(x, list | tuple) and x and (several or _holds_arrays(x)):
+        return type(x)(map(_as_arrays, x)) if type(x) in (list, tuple) else [_as_arrays(item) for item in x]
+    try:
+        array = np.asarray(x)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise Error(f"x is not an array ({error}). Pass arrays, with all samples of one shape.") from None
+    if array.dtype == object and array.size and not isinstance(array.flat[0], str | bytes):
+        try:
+            return array.astype(float)
+        except (ValueError, TypeError):
+            raise Error(
+                f"x is a {type(x).__name__}, not an array of numbers. Pass one batch as an array, or a list or dict "
+                "of arrays; for a whole data set, use lrp.export."
+            ) from None
+    return array
+
+
+def _holds_arrays(x: Any) -> bool:
+    """Whether a list is several inputs, rather than one input written as nested lists of numbers."""
+    if isinstance(x, list | tuple):
+        return bool(x) and _holds_arrays(x[0])
+    return isinstance(x, Mapping) or (hasattr(x, "shape") and len(x.shape) > 0)
+
+
+def _match(given: Any, declared: Any) -> list[Any]:
+    """The model's input for each leaf of `given`."""
+    expected, named = _nest.named(declared), _nest.named(given)
+    if isinstance(given, Mapping):
+        by_name = expected if isinstance(declared, Mapping) else {x.name: x for x in expected.values()}
+        required = {name for name, x in by_name.items() if not _tensorflow.is_optional(x)}
+        if required <= named.keys() <= by_name.keys():
+            return [by_name[name] for name in named]
+        raise Error(f"x has the keys {list(named)}, but the model's inputs are {list(by_name)}. Use those keys.")
+    if len(named) == len(expected) and not (isinstance(declared, Mapping) and len(expected) > 1):
+        return list(expected.values())
+    if len(expected) == 1:
+        raise Error(f"x is a list of {len(named)} arrays, but the model has one input. Make a batch with np.stack(x).")
+    form = (
+        f"dict with the keys {list(expected)}" if isinstance(declared, Mapping) else f"list of {len(expected)} arrays"
+    )
+    raise Error(f"The model has {len(expected)} inputs, and x does not match them. Pass a {form}.")
+
+
+def _check(name: str, x: np.ndarray, symbol: Any) -> tuple[int | None, ...] | None:
+    """The declared shape, at the rank of x."""
+    if x.ndim and not len(x):
+        raise Error(f"{_called(name)} is an empty batch. Pass at least one sample.")
+    if x.dtype.kind == "c" or (x.dtype.kind in "OSU" and symbol is not None and symbol.dtype != "string"):
+        raise Error(f"{_called(name)} has dtype {x.dtype}. Pass real numbers; turn text into token ids first.")
+    if symbol is None:
+        if not x.ndim or not x.size:
+            raise Error(f"{_called(name)} has shape {x.shape}. Pass a batch of samples that are not empty.")
+        return None
+    shape = tuple(symbol.shape)
+
+    def fits(lengths: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
+        return len(lengths) == len(wanted) and all(w in (None, n) for n, w in zip(lengths, wanted, strict=True))
+
+    # Keras adds or drops a last axis of length 1.
+    for form in (shape, (*shape, 1), *([shape[:-1]] if shape[-1] == 1 else [])):
+        if x.size and len(form) == x.ndim > 0 and fits(x.shape[1:], form[1:]):
+            if form is not shape and None in shape[1:] and fits(x.shape, shape[1:]):
+                break  # it could as well be one sample
+            return form
+    if fits(x.shape, shape[1:]):
+        raise Error(f"{_called(name)} has shape {x.shape}, with no batch axis; the model takes {shape}. Pass x[None].")
+    raise Error(f"{_called(name)} has shape {x.shape}, but the model takes {shape}. Pass a batch of that shape.")
+
+
+def _dtype(model: keras.Layer, x: np.ndarray, symbol: Any) -> str:
+    if symbol is not None:
+        return symbol.dtype
+    if x.dtype.kind in "OSU":
+        return "string"
+    return str(x.dtype) if x.dtype.kind in "iub" else "float64" if model.compute_dtype == "float64" else "float32"
+
+
+def _numpy_dtype(dtype: str) -> Any:
+    return {"string": str, "float16": "float32", "bfloat16": "float32"}.get(dtype, dtype)
+
+
+def _converted(name: str, x: np.ndarray, dtype: str) -> np.ndarray:
+    if dtype == "string":
+        return x
+    with np.errstate(all="ignore"):
+        result = x.astype(_numpy_dtype(dtype), copy=False)
+        if (x.dtype.kind not in "iub" and not np.isfinite(x).all()) or (
+            result is not x and not np.isfinite(result).all()
+        ):
+            raise Error(f"{_called(name)} has NaN or infinite values. Replace them with finite ones.")
+    if result.dtype.kind in "iub" and result is not x and not np.array_equal(result, x):
+        raise Error(f"{_called(name)} has values that the model's {dtype} input cannot hold. Pass it as {dtype}.")
+    return result
+
+
+def _called(name: str) -> str:
+    return f"The input {name!r}" if name else "x"

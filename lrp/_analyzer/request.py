@@ -1,0 +1,188 @@
+"""Check what is to be explained, and turn it into the arrays that the compiled function takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lrp._errors import Error
+from lrp._walk.compiled import Compiled, Mode
+from lrp._walk.start import PREDICTED
+
+Shape = Sequence[int | None]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The layout of the logits. A length is None until the model has run."""
+
+    shape: Shape
+    class_axis: int
+    binary: bool
+
+    @property
+    def units(self) -> int | None:
+        return 1 if len(self.shape) == 1 else self.shape[self.class_axis]
+
+    @property
+    def positions(self) -> list[int | None]:
+        return [length for axis, length in enumerate(self.shape) if axis not in (0, self.class_axis)]
+
+
+class Request:
+    """Either `classes` for all samples, or a `target` or `weights` for each."""
+
+    def __init__(
+        self,
+        samples: int,
+        *,
+        target: Any = None,
+        classes: Any = None,
+        contrast: bool = False,
+        weights: Any = None,
+        position: Any = None,
+        layers: Any = None,
+        condition: Any = None,
+        audit: bool = False,
+    ) -> None:
+        if not isinstance(contrast, bool | np.bool_):
+            raise Error(f"contrast is {contrast!r}. Pass True or False; for one class against another, use weights=.")
+        if weights is not None and (target is not None or contrast or position is not None):
+            raise Error("weights= stands in place of target=, contrast= and position=. Pass one or the other.")
+        if condition is not None and not isinstance(condition, Mapping):
+            raise Error(
+                f'condition is {condition!r}. Pass a dict of layers and channels, such as {{"conv5": [12, 40]}}.'
+            )
+        self.samples, self.contrast, self.position = samples, bool(contrast), position
+        self.target = None if target is None else _per_sample("target", target, samples)
+        self.classes = None if classes is None else _classes(classes)
+        self.weights = None if weights is None else _weights(weights)
+        self.channels = {name: _channels(name, channels) for name, channels in (condition or {}).items()}
+        names = _names("layers", layers), _names("condition", list(self.channels))
+        self.mode = Mode(weights is not None, classes is not None, audit, *names)
+
+    def check(self, outputs: Outputs) -> None:
+        if self.weights is not None:
+            self._check_weights(outputs)
+            return
+        chosen = self.classes if self.classes is not None else self.target
+        if outputs.units == 1 and not outputs.binary:
+            if chosen is not None or self.contrast:
+                raise Error(
+                    "The output is one linear unit, a regression, which takes no target or contrast. Leave them out, "
+                    'or, if the unit is a logit, use lrp.Analyzer(model, head="binary").'
+                )
+        elif chosen is not None:
+            count = 2 if outputs.binary else outputs.units
+            if wrong := [int(c) for c in chosen if c < 0 or (count is not None and c >= count)][:1]:
+                limit = "0 or more" if count is None else f"0 to {count - 1}"
+                raise Error(f"The target {wrong[0]} is out of range. The model's classes are {limit}; use one of them.")
+        self._positions(outputs)
+
+    def check_channels(self, compiled: Compiled) -> None:
+        for condition in compiled.conditions:
+            for value, axis in condition.values.items():
+                count, channels = value.shape[axis], self.channels[condition.name]
+                if count is not None and channels.max() >= count:
+                    raise Error(f"Layer {condition.name!r} has no channel {channels.max()}. Use 0 to {count - 1}.")
+
+    def arguments(self, outputs: Outputs) -> tuple[list[np.ndarray | None], list[Any]]:
+        """What follows the inputs: for each argument, its value per sample or else None, and its value for all."""
+        channels = list(self.channels.values())
+        if self.weights is not None:
+            each = self.weights if self.weights.ndim == len(outputs.shape) else self.weights[None]
+            return [np.broadcast_to(each, (self.samples, *each.shape[1:]))], channels
+        target = np.full(self.samples, PREDICTED) if self.target is None else self.target
+        return [None if self.classes is not None else target, self._positions(outputs)], [self.contrast, *channels]
+
+    def _check_weights(self, outputs: Outputs) -> None:
+        assert self.weights is not None
+        shape, wanted = self.weights.shape, (self.samples, *outputs.shape[1:])
+        batch, rest = (shape[0], shape[1:]) if len(shape) == len(wanted) else (1, shape)
+        if (
+            batch not in (1, self.samples)
+            or len(rest) != len(wanted) - 1
+            or any(w not in (None, n) for n, w in zip(rest, wanted[1:], strict=True))
+        ):
+            raise Error(f"weights has shape {shape}, but the output has shape {wanted}. Give it the output's shape.")
+
+    def _positions(self, outputs: Outputs) -> np.ndarray:
+        """A row for each sample, with a column for each axis between batch and class."""
+        lengths, position = outputs.positions, self.position
+        if position is None:
+            if any(length != 1 for length in lengths):
+                raise Error(
+                    f"The output has shape {tuple(outputs.shape)}, with axes besides batch and class. Say which part "
+                    "to explain with position=, such as -1 for the last step, or with weights= shaped like the output."
+                )
+            return np.zeros((self.samples, len(lengths)), np.int32)
+        by_axis = isinstance(position, tuple) or (isinstance(position, list) and len(lengths) > 1)
+        indices = position if by_axis else [position]
+        if len(indices) != len(lengths):
+            fix = f"Pass a tuple of {len(lengths)} indices." if lengths else "Leave position= out."
+            raise Error(
+                f"position is {position!r}, but the output has {len(lengths)} axes between batch and class. {fix}"
+            )
+        columns = [_per_sample("position", index, self.samples) for index in indices]
+        for column, length in zip(columns, lengths, strict=True):
+            if length is not None and not -length <= column.min() <= column.max() < length:
+                raise Error(
+                    f"position is {position!r}, but that axis has length {length}. Use {-length} to {length - 1}."
+                )
+        return np.stack(columns, 1)
+
+
+def _whole_numbers(name: str, given: Any) -> np.ndarray:
+    try:
+        values = np.asarray(list(given) if isinstance(given, set | range | Mapping) else given)
+    except ValueError:
+        values = np.asarray(None)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim == 2 and name == "target":
+        raise Error(f"target has shape {values.shape}, like one-hot labels. Pass class numbers: labels.argmax(-1).")
+    whole = values.dtype.kind in "iu" or (values.dtype.kind == "f" and bool((values == np.round(values)).all()))
+    if not whole or values.ndim > 1 or not (np.abs(values) < 2**31).all():
+        raise Error(f"{name} is {given!r:.80}. Pass whole numbers: one, or a list of them.")
+    return values.astype(np.int32)
+
+
+def _per_sample(name: str, given: Any, samples: int) -> np.ndarray:
+    values = _whole_numbers(name, given)
+    if values.ndim and len(values) != samples:
+        raise Error(f"{name} has {len(values)} entries for {samples} samples. Pass one number, or one per sample.")
+    return np.broadcast_to(values, samples)
+
+
+def _classes(given: Any) -> np.ndarray:
+    classes = np.atleast_1d(_whole_numbers("classes", given))
+    if not classes.size:
+        raise Error("classes is empty. Pass at least one class.")
+    return np.array(list(dict.fromkeys(classes)))
+
+
+def _channels(name: str, given: Any) -> np.ndarray:
+    channels = np.atleast_1d(_whole_numbers(f"condition[{name!r}]", given))
+    if not channels.size or channels.min() < 0:
+        raise Error(f"condition[{name!r}] is {given!r:.80}. Pass at least one channel, counted from 0.")
+    return channels
+
+
+def _weights(given: Any) -> np.ndarray:
+    try:
+        weights = np.asarray(given)
+    except ValueError:
+        weights = np.asarray(None)
+    if weights.dtype.kind not in "biuf" or not weights.ndim or not np.isfinite(weights).all():
+        raise Error("weights is not an array of finite numbers. Pass one that is shaped like the output.")
+    return weights if weights.dtype.kind == "f" else weights.astype(np.float32)
+
+
+def _names(argument: str, given: Any) -> tuple[str, ...]:
+    names = [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise Error(f"{argument}= takes the names of layers, and got {given!r:.80}. Pass layer.name.")
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,74 @@
+"""Where in the graph a named layer's relevance is, and which ways lead around it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+
+from lrp._errors import Error
+from lrp._plan.build import Program
+from lrp._plan.selectors import is_named, unknown_layer
+from lrp._steps.head import channel_axis
+from lrp._trace import ops
+from lrp._trace.graph import Value
+
+
+def outputs_of(program: Program, name: str, use: str) -> list[Any]:
+    """For each call of the layer, the values that hold the relevance of its outputs, in the structure it returns."""
+    calls = [call for call in program.calls if is_named(call, name)]
+    if not calls:
+        raise unknown_layer(name, program.calls, use)
+    exact = [call for call in calls if call.path == name]
+    if len({id(call.layer) for call in exact or calls}) > 1:
+        paths = list(dict.fromkeys(call.path for call in calls))
+        raise Error(f"{use} names {name!r}, but several layers have that name. Use one of the paths {paths}.")
+
+    # Inside an activation, relevance is everywhere the same.
+    holders = {v: s._step.node.outputs[0] for s in program.steps for v in s._step.absorbed if s.rule is None}
+    holders |= {v: v for s in program.steps for v in (*s._step.inputs, *s._step.node.outputs)}
+
+    def holder(value: Any) -> Value:
+        if not isinstance(value, Value):
+            raise Error(f"{use} names {name!r}, which returns something that is not a tensor. Name another layer.")
+        value = program.head.renamed.get(value, value)
+        return holders.get(value, value)
+
+    found = [keras.tree.map_structure(holder, call.outputs) for call in exact or calls]
+    if not any(value in holders or value is program.head.logits for value in keras.tree.flatten(found)):
+        raise Error(
+            f"{use} names {name!r}, which no relevance passes on its way to the input. Name a layer in the plan."
+        )
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Relevance must go through some channels of `values`. `after` is all that is computed from them."""
+
+    name: str
+    values: dict[Value, int]  # with their channel axes
+    after: frozenset[Value]
+
+    def bypasses(self, output: Value, operand: Value) -> bool:
+        return output in self.after and operand not in self.after and operand not in self.values
+
+
+def conditions(program: Program, names: tuple[str, ...]) -> list[Condition]:
+    found = []
+    for name in names:
+        per_call = [keras.tree.flatten(outputs) for outputs in outputs_of(program, name, "condition=")]
+        values = {value for outputs in per_call for value in outputs}
+        after: set[Value] = set()
+        for step in program.steps:
+            if step._reached and any(x in after or x in values for x in step._step.receivers(step.rule)):
+                after.update(step._step.node.outputs)
+        if any(ops.behind(value) in after for value in values) and len(per_call) > 1:
+            raise Error(f"condition= names {name!r}, which is applied to its own result. Name a layer called once.")
+        if program.head.logits not in after | values:
+            raise Error(f"condition= names {name!r}, which gets no relevance under these rules. Name another layer.")
+        found.append(Condition(name, {value: channel_axis(value) for value in values}, frozenset(after - values)))
+    for a in found:
+        for b in found:
+            if a.values.keys().isdisjoint(b.after | b.values.keys()) and b.values.keys().isdisjoint(a.after):
+                raise Error(f"No path goes through both {a.name!r} and {b.name!r}. Explain each condition by itself.")
+    return found

@@ -1,0 +1,74 @@
+"""The walk from the output back to the inputs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from lrp._plan.build import Program
+from lrp._steps.step import zeros_for
+from lrp._tensors import Tensor, along, relevance_dtype
+from lrp._trace.graph import Run, Value
+from lrp._walk.hidden import Condition
+
+
+class Walked(NamedTuple):
+    """The relevance of the values asked for. With an audit, also each step's incoming, outgoing and bias totals."""
+
+    relevance: list[Tensor]
+    accounts: list[list[Tensor]]
+
+
+def prepare_walk(
+    program: Program, run: Run, wanted: list[Value], conditions: dict[Condition, Tensor], audit: bool
+) -> Callable[[Tensor], Walked]:
+    """A function of the logits' relevance. `conditions` gives the channels to keep."""
+    run[program.head.logits]
+    steps = [(s._step, s._step.prepare(run, s.rule)) for s in reversed(program.steps) if s._reached]
+    blanks = [zeros_for(run[value]) for value in wanted]
+
+    def walk(start: Tensor) -> Walked:
+        arrived: dict[Value, list[Tensor]] = {program.head.logits: [start]}
+        final: dict[Value, Tensor] = {}
+        accounts = []
+
+        def collect(value: Value) -> Tensor | None:
+            if value in arrived:
+                final[value] = _keep_channels(_add(arrived.pop(value)), value, conditions)
+            return final.get(value)
+
+        for step, backward in steps:
+            incoming = [part for value in step.node.outputs for part in arrived.get(value, [])]
+            outgoing, bias = [], None
+            if incoming:
+                shares = backward(*map(collect, step.node.outputs))
+                bias = shares.bias() if audit else None
+                for value, share in zip(step.inputs, shares.inputs, strict=True):
+                    if share is not None and not any(c.bypasses(step.node.outputs[0], value) for c in conditions):
+                        outgoing.append(tf.cast(share, relevance_dtype(value.dtype)))
+                        arrived.setdefault(value, []).append(outgoing[-1])
+            if audit:
+                accounts.append([_total(incoming), _total(outgoing), _total([] if bias is None else [bias])])
+        found = map(collect, wanted)
+        return Walked([blank if r is None else r for r, blank in zip(found, blanks, strict=True)], accounts)
+
+    return walk
+
+
+def _add(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else tf.add_n(parts)
+
+
+def _keep_channels(relevance: Tensor, value: Value, conditions: dict[Condition, Tensor]) -> Tensor:
+    for condition, channels in conditions.items():
+        if value in condition.values:
+            axis = condition.values[value]
+            kept = tf.reduce_any(tf.range(tf.shape(relevance)[axis])[:, None] == channels, 1)
+            relevance = tf.where(along(kept, axis, value.shape.rank), relevance, 0)
+    return relevance
+
+
+def _total(parts: list[Tensor]) -> Tensor:
+    # A masked score of −∞ times no relevance is NaN, and stands for nothing.
+    sums = [tf.reduce_sum(tf.cast(tf.where(~tf.math.is_nan(part), part, 0), tf.float64)) for part in parts]
+    return tf.add_n(sums) if sums else tf.zeros([], tf.float64)
