@@ -21,6 +21,11 @@ def negative(a: Tensor) -> Tensor:
     return tf.minimum(a, 0)
 
 
+def add_bias(z: Tensor, b: Tensor) -> Tensor:
+    # TensorFlow fuses BiasAdd into the product before it.
+    return tf.nn.bias_add(z, b) if b.shape.rank == 1 and z.shape.rank > 1 and b.shape[0] == z.shape[-1] else z + b
+
+
 def shape_of(a: Tensor) -> list[Any]:
     """Each dimension as a number where it is known, and as a tensor otherwise."""
     static = a.shape.as_list()

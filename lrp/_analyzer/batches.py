@@ -83,8 +83,9 @@ def _warn_outside_bounds(traced: Traced, arrays: list[np.ndarray]) -> bool:
             for x in (named[value] for value in _inputs_behind(step._step)):
                 if (x < low - slack).any() or (x > high + slack).any():
                     warnings.warn(
-                        f"The input runs from {x.min():.4g} to {x.max():.4g}, outside ZB's bounds of {low.min():.4g} to "
-                        f"{high.max():.4g}, so the map may be wrong. Check the preprocessing, or fix the bounds.",
+                        f"The input runs from {x.min():.4g} to {x.max():.4g}, outside ZB's bounds of "
+                        f"{low.min():.4g} to {high.max():.4g}, so the map may be wrong. Check the "
+                        "preprocessing, or correct the bounds.",
                         stacklevel=5,
                     )
                     return True

@@ -28,6 +28,10 @@ class LinearMap:
         """The axis of an output of this rank that `kernel_scale` works on, if there is one."""
         return ()
 
+    def joinable_axis(self, x: Tensor, w: Tensor) -> int | None:
+        """The axis of x on which to join two inputs, with their kernels joined on axis −2, if one pass then pays."""
+        return None
+
     def stride_windows(self) -> LinearMap | None:
         """For a map that strides, the average pool whose windows are the strides."""
         return None

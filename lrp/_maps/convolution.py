@@ -54,6 +54,10 @@ class Convolution(LinearMap):
     def channel_axes(self, rank: int) -> tuple[int, ...]:
         return (1 if self.channels_first else rank - 1,)
 
+    def joinable_axis(self, x: Tensor, w: Tensor) -> int | None:
+        axis = 1 if self.channels_first else -1
+        return axis if not self.depthwise and x.shape[axis] == w.shape[-2] <= w.shape[-1] // 2 else None
+
     def stride_windows(self) -> LinearMap | None:
         return stride_windows(self.strides, self.channels_first)
 

@@ -181,7 +181,9 @@ class Sum(_Stacked):
     def prepare(self, run: Run, rule: Rule) -> Backward:
         terms = [_signed(sign, run[value]) for sign, value in zip(self.signs, self.inputs, strict=True)]
         bias = self._bias(run) if self.constants else None
-        propagate = None if self._hides_padding(rule) else fast.prepare_sum(rule, terms, bias, self._z(run))
+        propagate = (
+            None if self._hides_padding(rule) else fast.prepare_sum(rule, terms, bias, self._z(run), self.facts, run)
+        )
         if propagate is None:
             return super().prepare(run, rule)
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from lrp._kinds import Kind
 from lrp._maps.base import LinearMap
 from lrp._maps.pooling import Pooling
-from lrp._tensors import Tensor, along
+from lrp._tensors import Tensor, add_bias, along
 
 
 class Primitive(NamedTuple):
@@ -25,11 +25,6 @@ def linear(map: LinearMap, kind: Kind, label: str = "linear") -> Primitive:
         return [z if b is None else add_bias(z, b)]
 
     return Primitive("Linear", compute, {"map": map, "kind": kind, "label": label})
-
-
-def add_bias(z: Tensor, b: Tensor) -> Tensor:
-    # TensorFlow fuses BiasAdd into the product before it.
-    return tf.nn.bias_add(z, b) if b.shape.rank == 1 and z.shape.rank > 1 and b.shape[0] == z.shape[-1] else z + b
 
 
 def pool(map: Pooling, kind: Kind) -> Primitive:
