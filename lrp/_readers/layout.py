@@ -1,0 +1,212 @@
+"""Where the numbers are in a text table. What cannot be told for certain is an error that names the option to give."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from lrp._errors import Error
+from lrp._readers.numbers import evidence, is_number, is_text, parse
+from lrp._readers.records import ONE_COLUMN, Dialect, Record, dialects
+from lrp._readers.spec import Hints
+
+_LOOKED_AT = 5000  # cells
+_TOTALS = ("total", "totals", "subtotal", "grand total")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    dialect: Dialect
+    decimal: str
+    first_line: int  # of the data
+    header: tuple[str, ...]
+    present: frozenset[int]  # the columns that the table has
+    columns: tuple[int, ...]  # those that go to the model
+
+    def records(self, path: str) -> Iterator[Record]:
+        for record in self.dialect.records(path):
+            repeated = tuple(record.cells) == self.header  # in files that were joined
+            aside = _is_comment(record) or record.cells[0].casefold() in _TOTALS
+            if record.line >= self.first_line and not repeated and not aside:
+                yield record
+
+    def values(self, record: Record) -> list[float]:
+        line, cells = record
+        if len(cells) > len(self.present) and any(cell and at not in self.present for at, cell in enumerate(cells)):
+            raise Error(f"Line {line} has more cells than the other lines. Correct it, or quote its text.")
+        if self.decimal == ".":
+            try:
+                return [float(cells[column]) for column in self.columns]
+            except (ValueError, IndexError):
+                pass
+        values = []
+        for column in self.columns:
+            cell = _cell(cells, column)
+            if (value := parse(cell, self.decimal)) is None:
+                found = f"holds {cell[:40]!r}" if cell else "is empty"
+                raise Error(f"Line {line}, column {column + 1} {found}. Put a number there, such as 1{self.decimal}5.")
+            values.append(value)
+        return values
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(_cell(self.header, column) or str(column + 1) for column in self.columns)
+
+    def describe(self) -> str:
+        names = self.names
+        listing = f" ({', '.join(names[:12])}{', ...' * (len(names) > 12)})" if self.header else ""
+        return f"{len(names)} column{'s' * (len(names) > 1)}{listing}"
+
+
+def find_layout(path: str, hints: Hints, takes_two_columns: bool) -> Layout:
+    dialect = _dialect(path, hints, takes_two_columns)
+    above, data = split_off_titles(_start(dialect.records(path)), hints.header)
+    header = max(reversed(above), key=lambda record: len(record.filled)).cells if above else []
+    counts = Counter(column for record in data for column, cell in enumerate(record.cells) if cell)
+    present = {column for column, count in counts.items() if 2 * count >= len(data)}
+    if sum(map(bool, header)) < len(present) - 1:
+        header = []  # only a title
+    named = {column for column, name in enumerate(header) if name}
+    present |= named & counts.keys()
+    if hints.columns:
+        columns = [_column(name, above, present) for name in hints.columns]
+    else:
+        columns = [column for column in sorted(present) if not _is_row_number(column, named, data)]
+    layout = Layout(dialect, ".", data[0].line, tuple(header), frozenset(present), tuple(columns))
+    words = [column for column in columns if not any(is_number(_cell(record.cells, column)) for record in data)]
+    if words and len(data) > 1:
+        others = [name for column, name in zip(columns, layout.names, strict=True) if column not in words]
+        example = shlex.quote(",".join(others[:12])) + "..." * (len(others) > 12)
+        raise Error(
+            f"The table has {layout.describe()}, and column {words[0] + 1} holds no numbers. "
+            f"Name the model's columns, as in --columns {example}"
+        )
+    if layout.names != hints.headings and sorted(layout.names) == sorted(hints.headings):
+        raise Error(
+            f"The table has {layout.describe()}, and the first table has these in another order. "
+            "Give the model's order with --columns."
+        )
+    cells = (_cell(record.cells, column) for record in data for column in columns)
+    return replace(layout, decimal=hints.decimal or _decimal(cells, dialect.separator))
+
+
+def split_off_titles(records: list[Record], has_header: bool | None) -> tuple[list[Record], list[Record]]:
+    """The titles and headers, and the data below them. A faulty first row is data, so that it is not lost."""
+    numbers = [sum(map(is_number, record.cells)) for record in records]
+    usual = _commonest(count for count in numbers if count)
+    width = _commonest(len(record.filled) for record, count in zip(records, numbers, strict=True) if count == usual)
+    first = next(at for at, count in enumerate(numbers) if count >= usual and not _is_comment(records[at]))
+    words = [at for at in range(first) if not numbers[at] and any(map(is_text, records[at].cells))]
+    if width == 1:  # "about 0.5" is a faulty value there, not a heading
+        words = [at for at in words if not re.search(r"\d[.,]\d", records[at].filled[0])]
+    headers = [at for at in words if len(records[at].filled) >= max(width - 1, min(width, 2))]
+    if headers:
+        start = headers[-1] + 1
+    else:
+        start = 0
+        while start < first and (start in words or _is_title(records[start], width)):
+            start += 1
+        if has_header:
+            start += 1
+        elif has_header is None and _counts_columns(records[start], records[start + 1 :]):
+            raise Error(
+                f"Line {records[start].line} ({', '.join(records[start].filled[:4])}...) could be a header or data. "
+                "Say which with --header or --no-header."
+            )
+    if start == len(records):
+        raise Error("The table has a header and no data. Leave the file out, or pass --no-header.")
+    return records[:start], records[start:]
+
+
+def _start(records: Iterable[Record]) -> list[Record]:
+    start, cells = [], 0
+    for record in records:
+        start.append(record)
+        if (cells := cells + len(record.cells)) > _LOOKED_AT and len(start) > 50:
+            break
+    if not any(is_number(cell) for record in start if not _is_comment(record) for cell in record.cells):
+        raise Error("The file holds no numbers that can be read. Save it as CSV, with one number to a cell.")
+    return start
+
+
+def _dialect(path: str, hints: Hints, takes_two_columns: bool) -> Dialect:
+    best, *others = dialects(path)
+    if best.separator != "," or not others or others[-1].separator != ONE_COLUMN:
+        return best
+    # Every line is like 1,5: two whole numbers, or one with a decimal comma.
+    if hints.decimal:
+        return others[-1] if hints.decimal == "," else best
+    above, data = split_off_titles(_start(best.records(path)), hints.header)
+    if len(data[0].cells) != 2 or (above and len(above[-1].filled) == 2):
+        return best
+    if any(re.fullmatch(r"-0,\d+|.*,0\d+", ",".join(record.cells)) for record in data):
+        return others[-1]
+    if takes_two_columns or hints.columns:
+        return best
+    raise Error(
+        f"Line {data[0].line} ({','.join(data[0].cells)}) could be one number or two. "
+        "Give the decimal mark with --decimal , or --decimal ."
+    )
+
+
+def _decimal(cells: Iterable[str], separator: str) -> str:
+    found = evidence(cells)
+    if "." in found and "," in found:
+        raise Error(
+            f"The table has numbers with a decimal point ({found['.']}) and with a decimal comma ({found[',']}). "
+            "Write them all one way."
+        )
+    if "," in found:
+        return ","
+    doubtful = found.get("either")
+    if doubtful and "." not in found and ("," in doubtful or separator in "\t;|"):
+        raise Error(
+            f"In {doubtful}, the mark could separate decimals or thousands. "
+            "Give the decimal mark with --decimal , or --decimal ."
+        )
+    return "."
+
+
+def _column(name: str, above: list[Record], present: set[int]) -> int:
+    for record in reversed(above):
+        for spelling in (str, str.casefold):
+            matches = [at for at, cell in enumerate(record.cells) if spelling(cell) == spelling(name.strip())]
+            if len(matches) > 1:
+                raise Error(f"The table has several columns '{name}'. Give --columns as numbers, from 1.")
+            if matches:
+                return matches[0]
+    if name.strip().isdecimal() and int(name) - 1 in present:
+        return int(name) - 1
+    known = ", ".join(above[-1].filled[:20]) if above else f"numbers from 1 to {max(present) + 1}"
+    raise Error(f"The table has no column '{name}'. Choose --columns among: {known}.")
+
+
+def _is_row_number(column: int, named: set[int], data: list[Record]) -> bool:
+    """Whether this is the nameless first column that pandas and R write."""
+    nameless = column == 0 and 1 in named and 0 not in named
+    return nameless and all(record.cells[0].isdecimal() for record in data)
+
+
+def _counts_columns(record: Record, below: list[Record]) -> bool:
+    """Whether the row is 0, 1, 2... or 1, 2, 3... above fractions, as where pandas wrote unnamed columns."""
+    cells = record.filled
+    counting = len(cells) > 1 and any(cells == [str(at + origin) for at in range(len(cells))] for origin in (0, 1))
+    values = [cell for other in below for cell in other.filled]
+    return counting and 2 * sum("." in cell or "," in cell for cell in values) > len(values)
+
+
+def _is_title(record: Record, width: int) -> bool:
+    return _is_comment(record) or (is_text(record.filled[0]) and len(record.filled) < min(width, 3))
+
+
+def _is_comment(record: Record) -> bool:
+    return record.cells[0] == "#" or record.cells[0].startswith("# ")
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+
+
+def _cell(cells: list[str] | tuple[str, ...], column: int) -> str:
+    return cells[column] if column < len(cells) else ""

@@ -1,0 +1,47 @@
+"""Numbers as spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+
+_MISSING = {"", "-", "?", "na", "n/a", "nan", "null", "none", "inf", "-inf", "#n/a", "#div/0!", "#value!", "#num!"}
+_PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\u200b": None})
+_PLAIN |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width digits and signs
+_ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")  # negative numbers
+_PATTERNS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+        rf"|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+(?:[{mark}]\d*)?)"  # in groups of thousands
+    )
+    for mark, other in (".,", ",.")
+}
+_LONGEST = 400  # characters
+
+
+def parse(cell: str, mark: str) -> float | None:
+    """The cell's value with this decimal mark, or None if it is no number."""
+    text = cell.translate(_PLAIN).strip().removeprefix("'").removeprefix("=").strip('"')
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
+    if len(text) > _LONGEST or not _PATTERNS[mark].fullmatch(text):
+        return None
+    return float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(",", "."))
+
+
+def is_number(cell: str) -> bool:
+    return parse(cell, ".") is not None or parse(cell, ",") is not None
+
+
+def is_text(cell: str) -> bool:
+    """Neither a number nor a way of saying that one is missing."""
+    return cell.strip().lower() not in _MISSING and not is_number(cell)
+
+
+def evidence(cells: Iterable[str]) -> dict[str, str]:
+    """For each decimal mark, a cell that reads only with it; under "either", one such as 1.234 that reads with both."""
+    found: dict[str, str] = {}
+    for cell in cells:
+        if "." in cell or "," in cell:
+            point, comma = parse(cell, "."), parse(cell, ",")
+            if point != comma:
+                found.setdefault("." if comma is None else "," if point is None else "either", cell.strip())
+    return found

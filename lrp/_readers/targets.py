@@ -1,0 +1,100 @@
+"""A class for each sample, from a file: in the order of the samples, or beside their names."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from lrp._errors import Error
+from lrp._readers.numbers import is_text, parse
+from lrp._readers.records import Record, dialects
+
+_CLASS_HEADINGS = ("target", "label", "class")
+_NAME_HEADINGS = ("source", "path", "filename", "file", "name", "image")
+
+
+def read_targets(path: str | os.PathLike, names: Iterable[str] | None) -> np.ndarray:
+    """`names` are those of the samples, where they are known beforehand."""
+    try:
+        if os.fspath(path).lower().endswith(".npy"):
+            return np.load(path, allow_pickle=False)
+        classes, keys = _table(os.fspath(path))
+        return np.array(classes if keys is None else _match(keys, classes, names))
+    except Error as error:
+        raise Error(f"The targets in {path}: {error}") from error
+    except (OSError, ValueError, EOFError) as error:
+        raise Error(f"The targets in {path} cannot be read ({error}). Give whole numbers, as CSV or .npy.") from error
+
+
+def _table(path: str) -> tuple[list[int], list[str] | None]:
+    dialect = dialects(path)[0]
+    records = list(dialect.records(path))
+    numbers = [not all(map(is_text, record.filled)) for record in records]
+    if not any(numbers):
+        raise Error("there are none. Give each sample's class as a whole number.")
+    headed = [at for at, record in enumerate(records) if _heading(record, _CLASS_HEADINGS) is not None]
+    start = headed[0] + 1 if headed else numbers.index(True)
+    header = records[headed[0]] if headed else Record(0, [])
+    data = [record for record in records[start:] if record.cells != header.cells]
+    if not data:
+        raise Error("there are none. Give each sample's class as a whole number.")
+    if len(data) == 1 and not headed and not any(map(is_text, data[0].cells)):
+        return [_whole(data[0], at) for at, cell in enumerate(data[0].cells) if cell], None
+
+    columns = sorted({at for record in data for at, cell in enumerate(record.cells) if cell})
+    words = [at for at in columns if all(is_text(_cell(record, at)) for record in data)]
+    class_column, name_column = _heading(header, _CLASS_HEADINGS), _heading(header, _NAME_HEADINGS)
+    if class_column is None:
+        if len(columns) - len(words) != 1:
+            raise Error(f"it is not clear which column holds them. Head that column '{_CLASS_HEADINGS[0]}'.")
+        class_column = next(at for at in columns if at not in words)
+    if name_column is None and len(columns) > 1:
+        if len(words) != 1:
+            raise Error(f"it is not clear which column names the samples. Head that column '{_NAME_HEADINGS[0]}'.")
+        name_column = words[0]
+    keys = None if name_column is None else [_cell(record, name_column) for record in data]
+    return [_whole(record, class_column) for record in data], keys
+
+
+def _heading(record: Record, headings: tuple[str, ...]) -> int | None:
+    cells = [cell.casefold() for cell in record.cells]
+    return next((cells.index(heading) for heading in headings if heading in cells), None)
+
+
+def _cell(record: Record, column: int) -> str:
+    return record.cells[column] if column < len(record.cells) else ""
+
+
+def _whole(record: Record, column: int) -> int:
+    cell = _cell(record, column)
+    values = {parse(cell, mark) for mark in ".,"} - {None}
+    if len(values) != 1 or (value := values.pop()) is None or not value.is_integer():
+        raise Error(f"line {record.line} has {cell!r} for a class. Give the class's index, as a whole number.")
+    return int(value)
+
+
+def _match(keys: list[str], classes: list[int], names: Iterable[str] | None) -> list[int]:
+    """A key names a sample by its path, or by the end of it, with or without the extension."""
+    if names is None:
+        raise Error("they are given by name, but these samples have none. Give one column, in the samples' order.")
+    by_key: dict[tuple[str, ...], int] = {}
+    for key, value in zip(keys, classes, strict=True):
+        if by_key.setdefault(_parts(key), value) != value:
+            raise Error(f"{key} is listed with two different classes. Keep one.")
+    matched, owners = [], dict[tuple[str, ...], str]()
+    for name in names:
+        spellings = _parts(name), _parts(os.path.splitext(name.removesuffix(".gz"))[0])
+        endings = (parts[at:] for at in range(len(spellings[0])) for parts in spellings)
+        ending = next((ending for ending in endings if ending in by_key), None)
+        if ending is None:
+            raise Error(f"none is given for {name}. Add a row for it.")
+        if owners.setdefault(ending, name) != name:
+            raise Error(f"{'/'.join(ending)} could be {owners[ending]} or {name}. Give the folder too.")
+        matched.append(by_key[ending])
+    return matched
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts

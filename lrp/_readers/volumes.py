@@ -1,0 +1,40 @@
+"""NIfTI volumes, in the file's own voxel order and units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+
+from lrp._errors import Error
+from lrp._readers.origin import File, Rows, check_size
+from lrp._readers.spec import Hints, Spec
+
+SUFFIXES = (".nii", ".nii.gz")
+
+
+@dataclass(frozen=True, slots=True)
+class Volume(File):
+    spec: Spec
+
+    def read(self, rows: range) -> Rows:
+        image = import_nibabel().load(self.path)
+        check_size("The volume", image.shape, 4)
+        if image.get_data_dtype().kind not in "iuf":
+            raise Error(f"The volume holds {image.get_data_dtype()}, not real numbers. Save its magnitude.")
+        voxels = image.get_fdata(caching="unchanged", dtype="float64" if self.spec.dtype == "float64" else "float32")
+        if self.spec.shape is None and voxels.ndim == 3:
+            voxels = voxels[..., None]
+        while self.spec.fit(voxels.shape) is None and voxels.shape[-1:] == (1,):
+            voxels = voxels[..., 0]
+        return Rows({self.spec.name: voxels[None].copy()}, geometry=image.header)
+
+
+def open_volume(base: str, label: str, specs: Sequence[Spec], hints: Hints) -> File:
+    return Volume(base, label, specs[0])
+
+
+def import_nibabel() -> ModuleType:
+    try:
+        import nibabel
+    except ImportError as error:
+        raise Error("NIfTI files need nibabel. Install lrp with its extra `nifti`, or: pip install nibabel") from error
+    return nibabel
