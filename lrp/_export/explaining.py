@@ -1,0 +1,101 @@
+"""What an export asks of a model and its analyzer."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lrp import _nest
+from lrp._errors import Error, UnsupportedError
+from lrp._export.batch import Batch
+from lrp._readers.origin import reason
+from lrp._readers.spec import Spec
+
+if TYPE_CHECKING:
+    from lrp._analyzer import Analyzer
+
+
+@dataclass(frozen=True)
+class Explainer:
+    analyzer: Analyzer
+    structure: Any  # that of the model's inputs, with their names as leaves
+    target: int | np.ndarray | None  # an array has a class for every sample of the export
+    question: dict[str, Any]  # contrast, output and position
+    batch_size: int | None
+
+    def pack(self, arrays: dict[str, np.ndarray]) -> Any:
+        return _nest.apply(arrays.__getitem__, self.structure)
+
+    def batch_size_for(self, example: Batch) -> int:
+        """How many such samples the analyzer computes at once."""
+        from lrp._analyzer import batches, inputs, request
+
+        batch = inputs.read(self.analyzer.model, self.pack(example.inputs))
+        traced = self.analyzer._traces.get(batch, self.question["output"])
+        return batches.batch_size(traced, batch, request.Request(len(batch)), self.batch_size)
+
+    def attempt(self, batch: Batch) -> Batch:
+        """The samples with their maps, or whatever error one of them causes."""
+        target = self.target[batch.index] if isinstance(self.target, np.ndarray) else self.target
+        x = self.pack(batch.inputs)
+        result = self.analyzer.explain(x, target, **self.question, batch_size=self.batch_size, progress=False)
+        maps: dict[str, np.ndarray] = {}
+        _nest.apply(maps.__setitem__, self.structure, result.relevance)
+        return Batch({**batch.facts, "score": result.score, "target": result.target}, batch.inputs, maps)
+
+    def explain(self, batch: Batch) -> list[Batch]:
+        """The samples with their maps, and apart from them those that the model cannot take."""
+        if batch.failed:
+            return [batch]
+        try:
+            return [self.attempt(batch)]
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            if len(batch) == 1:
+                return [batch.fail(reason(error).replace(" somewhere in samples 0 to 0", ""))]
+        return self.explain(batch[: len(batch) // 2]) + self.explain(batch[len(batch) // 2 :])
+
+
+def input_specs(model: Any, example: Any) -> tuple[tuple[Spec, ...], Any]:
+    """The model's inputs, and their structure. A subclassed model knows neither, so it is that of the example."""
+    from lrp._analyzer.inputs import declared_inputs
+
+    tensors = declared_inputs(model)
+    if tensors is None:
+        is_nest = isinstance(example, Mapping | list | tuple) and all(
+            hasattr(x, "shape") for x in _nest.leaves(example)
+        )
+        structure = names_in(example if is_nest else None)
+        return tuple(Spec(name) for name in _nest.leaves(structure)), structure
+    by_layer = isinstance(tensors, list | tuple) and len(_nest.leaves(tensors)) > 1
+    structure = _nest.apply(lambda tensor: tensor.name, tensors) if by_layer else names_in(tensors)
+    pairs = zip(_nest.leaves(structure), _nest.leaves(tensors), strict=True)
+    return tuple(Spec(name, tuple(tensor.shape[1:]), _dtype(tensor.dtype)) for name, tensor in pairs), structure
+
+
+def names_in(data: Any) -> Any:
+    """The same structure with each leaf's key or place for a name; a lone leaf's name is empty."""
+    names = list(_nest.named(data))
+    remaining = iter(names if len(names) > 1 else [""])
+    return _nest.apply(lambda _: next(remaining), data)
+
+
+def fingerprint(model: Any) -> str:
+    """The SHA-256 of the weights' shapes and values, in order."""
+    digest = hashlib.sha256()
+    for weight in model.weights:
+        values = np.ascontiguousarray(weight.numpy())
+        digest.update(str(tuple(weight.shape)).encode())
+        digest.update(values.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _dtype(name: str) -> str:
+    if name == "string":
+        raise Error("The model takes text, to which no relevance flows. Export the part that takes token ids.")
+    return "float32" if name in ("float16", "bfloat16") else name

@@ -1,0 +1,5 @@
+from lrp._errors import Error
+
+
+class Halted(Error):
+    """An export had begun, and could not go on. What it had done is kept."""

@@ -1,0 +1,128 @@
+"""One export at a time for each output, with nothing to clean up after a kill.
+
+On one machine, the kernel's lock on the folder decides. For other machines and for URLs there is a lease: a file
+beside the output that its holder keeps rewriting. Neither changes the output itself.
+"""
+
+import json
+import os
+import socket
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from lrp._errors import Error
+from lrp._export.halted import Halted
+from lrp._export.place import Folder, Place
+
+HEARTBEAT = 1.0  # seconds
+SILENCE = 15.0  # seconds without a heartbeat after which a holder counts as dead
+
+
+@contextmanager
+def exclusive(place: Place) -> Iterator[None]:
+    with _folder_lock(place) as alone_here, _lease(place, alone_here):
+        yield
+
+
+def _busy(place: Place, holder: str = "") -> Error:
+    return Error(f"Another export{holder} is writing to {place}. Wait for it to end, or choose another --out.")
+
+
+@contextmanager
+def _folder_lock(place: Place) -> Iterator[bool]:
+    """Yield whether no other export on this machine can be writing there."""
+    if not isinstance(place, Folder):
+        yield False
+        return
+    if place.path.exists() and not place.path.is_dir():
+        raise Error(f"{place} is a file. Give --out a folder's name.")
+    made = [folder for folder in (place.path, *place.path.parents) if not folder.exists()]
+    try:
+        place.path.mkdir(parents=True, exist_ok=True)
+        os.listdir(place.path)
+    except OSError as error:
+        raise Error(f"The folder {place} cannot be made or read: {error.strerror}. Choose another --out.") from error
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
+
+    descriptor, locked = os.open(place.path, os.O_RDONLY), False
+    try:
+        with suppress(OSError):  # not every file system has locks
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                made = []
+                raise _busy(place) from None
+            locked = True
+        yield locked
+    finally:
+        with suppress(OSError):  # only the folders that have stayed empty
+            for folder in made:
+                folder.rmdir()
+        os.close(descriptor)
+
+
+@contextmanager
+def _lease(place: Place, alone_here: bool) -> Iterator[None]:
+    parent, name = place.beside()
+    name = f".{name}.lock"
+    me = {"host": socket.gethostname(), "process": os.getpid(), "export": uuid.uuid4().hex}
+    ended = threading.Event()
+
+    def renew() -> None:
+        with suppress(Halted):  # a full disk or a read-only parent is no reason to stop
+            parent.write(name, json.dumps({**me, "time": time.time()}).encode())
+
+    def keep() -> None:
+        while not ended.wait(HEARTBEAT):
+            renew()
+
+    _await_holder(place, parent, name, alone_here)
+    renew()
+    if not alone_here:  # of two that start together, the one that wrote last goes on
+        time.sleep(HEARTBEAT / 2)
+        if _holder(parent, name).get("export", me["export"]) != me["export"]:
+            raise _busy(place)
+    keeper = threading.Thread(target=keep, name="lrp-lease", daemon=True)
+    keeper.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        keeper.join()
+        with suppress(OSError):
+            parent.remove(name)
+
+
+def _await_holder(place: Place, parent: Place, name: str, alone_here: bool) -> None:
+    """Return once the lease is free. Watching it for a change needs no agreement between clocks."""
+    holder = _holder(parent, name)
+    if not holder or (holder.get("host") == socket.gethostname() and (alone_here or _has_ended(holder["process"]))):
+        return
+    deadline = time.monotonic() + SILENCE
+    while time.monotonic() < deadline and (now := _holder(parent, name)):
+        if now != holder:
+            raise _busy(place, f" (process {now.get('process')} on {now.get('host')})")
+        time.sleep(HEARTBEAT / 4)
+
+
+def _holder(parent: Place, name: str) -> dict:
+    try:
+        return dict(json.loads(parent.read(name) or "{}"))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _has_ended(process: int) -> bool:
+    if sys.platform != "win32":  # where signal 0 would end it
+        try:
+            os.kill(process, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False

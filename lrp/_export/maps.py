@@ -1,0 +1,209 @@
+"""What `lrp.load` returns."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lrp import _nest
+from lrp._errors import Error
+from lrp._explanation import Explanation
+from lrp._export.batch import non_finite, selection
+from lrp._export.store import Store
+from lrp._export.writers import FileWriter, writer_for
+from lrp._readers.volumes import import_nibabel
+
+if TYPE_CHECKING:
+    from lrp.rules import Rule
+
+_READ_BYTES = 8 * 2**20  # at a time, when going through all samples
+
+
+class Maps:
+    """The maps of an export, read only when asked for. Indexing gives an `Explanation`, as it does on one."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._rules = _StoredRules(store.attributes["plan"])
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """How the maps were made: the plan, the preprocessing, the model's fingerprint and the libraries' versions."""
+        return json.loads(json.dumps(self._store.attributes))
+
+    @property
+    def done(self) -> np.ndarray:
+        """For each sample, whether it has a map."""
+        return self._column("done")
+
+    @property
+    def source(self) -> np.ndarray:
+        """For each sample, its file, or its index where it came from Python."""
+        return self._column("source")
+
+    @property
+    def score(self) -> np.ndarray:
+        """For each sample, the explained value; NaN where it is not done."""
+        return np.where(self.done, self._column("score"), np.nan)
+
+    @property
+    def target(self) -> np.ndarray:
+        """For each sample, the explained class; -1 where it is not done."""
+        return np.where(self.done, self._column("target"), -1)
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """The reason for each sample that failed, by its index."""
+        blocks = self._store.blocks("error", "done")
+        return {
+            start + row: str(errors[row])
+            for start, errors, done in blocks
+            for row in np.flatnonzero((errors != "") & ~done).tolist()
+        }
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def __getitem__(self, index: Any) -> Explanation:
+        """An index, a slice, several indices or a mask."""
+        if isinstance(index, int | np.integer):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"There is no sample {index} among {len(self)}.")
+            rows = np.array([index % len(self)])
+        else:
+            rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.arange(len(self))[index]
+        if rows.ndim != 1 or not len(rows):
+            raise Error(f"The index {index!r} does not pick any of the {len(self)} samples. Pick at least one.")
+        columns, picked = self._store.columns, selection(rows)
+        if not (done := columns["done"].oindex[picked]).all():
+            row = int(rows[~done][0])
+            why = columns["error"][row : row + 1][0] or "It has not been exported yet."
+            raise Error(
+                f"Sample {row} ({columns['source'][row : row + 1][0]}) has no map. {why} "
+                "Run the export again, or pick among the samples that are `done`."
+            )
+        relevance, inputs = self._read(rows)
+        return self._explanation(relevance, columns["score"].oindex[picked], columns["target"].oindex[picked], inputs)
+
+    def __iter__(self) -> Iterator[Explanation]:
+        """Each sample in turn. One that has no map is an error, so that the count never slips."""
+        for rows in self._pieces(np.arange(len(self))):
+            together = self._store.columns["done"].oindex[selection(rows)].all()
+            yield from self[rows] if together else (self[row] for row in rows)
+
+    def mean_per_class(self) -> dict[int, Explanation]:
+        """For each explained class, the mean map, input and score of its samples that are done."""
+        target, score = self.target, self.score
+        sums: dict[int, list[dict[str, np.ndarray]]] = {}
+        for rows in self._pieces(np.flatnonzero(self.done)):
+            kinds = self._read(rows)
+            for label in np.unique(target[rows]).tolist():
+                for totals, arrays in zip(sums.setdefault(label, [{}, {}]), kinds, strict=True):
+                    for name, array in arrays.items():
+                        total = array[target[rows] == label].sum(0, dtype="float64", keepdims=True)
+                        if name in totals and totals[name].shape != total.shape:
+                            raise Error("The maps differ in shape, so they have no mean. Export them at one size.")
+                        totals[name] = totals.get(name, 0) + total
+        means = {}
+        for label, (relevance, inputs) in sorted(sums.items()):
+            scores = score[target == label]
+            relevance, inputs = (
+                {name: (total / len(scores)).astype(score.dtype) for name, total in totals.items()}
+                for totals in (relevance, inputs)
+            )
+            mean_score = scores.mean(dtype="float64", keepdims=True).astype(score.dtype)
+            means[label] = self._explanation(relevance, mean_score, np.array([label]), inputs)
+        return means
+
+    def __repr__(self) -> str:
+        return f"Maps({str(self._store.place)!r}, {self.done.sum()} of {len(self)} samples done)"
+
+    def _column(self, name: str) -> np.ndarray:
+        return self._store.columns[name][: len(self)]
+
+    def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        arrays = self._store.maps.get("relevance", {}).values()
+        size = (
+            max(1, _READ_BYTES // sum(array.nbytes // max(1, array.shape[0]) for array in arrays))
+            if arrays and len(rows)
+            else 1
+        )
+        return (rows[start : start + size] for start in range(0, len(rows), size))
+
+    def _explanation(self, relevance: dict, score: np.ndarray, target: np.ndarray, inputs: dict) -> Explanation:
+        def pack(arrays: dict[str, np.ndarray]) -> Any:
+            return _nest.apply(arrays.__getitem__, self._store.attributes["structure"]) if arrays else None
+
+        return Explanation(pack(relevance), score, target, pack(inputs), self._rules)
+
+    def _read(self, rows: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """The relevance and the inputs, if they were kept."""
+        writer = writer_for(self._store)
+        damaged = f"{self._store.place} is damaged near sample {rows[0]}. Copy it again, or export it with --overwrite."
+        try:
+            if isinstance(writer, FileWriter):
+                return self._read_files(rows, writer), {}
+            relevance, inputs = (
+                {name: array.oindex[selection(rows)] for name, array in self._store.maps.get(kind, {}).items()}
+                for kind in ("relevance", "inputs")
+            )
+        except (RuntimeError, ValueError, EOFError) as error:
+            raise Error(damaged) from error
+        if non_finite([*relevance.values(), *inputs.values()]):  # a chunk that is missing reads as NaN
+            raise Error(damaged)
+        return relevance, inputs
+
+    def _read_files(self, rows: np.ndarray, writer: FileWriter) -> dict[str, np.ndarray]:
+        if writer.format == "png":
+            raise Error(f"{writer.place} holds pictures, not numbers. Export with --format zarr or npy to load maps.")
+        samples = []
+        for row, source in zip(rows, self._store.columns["source"].oindex[selection(rows)], strict=True):
+            if (content := writer.place.read(writer.name(row, source))) is None:
+                raise Error(f"{writer.place / writer.name(row, source)} is missing. Run the export again.")
+            samples.append(_from_nifti(content) if writer.format == "nifti" else _from_numpy(content))
+        if len({tuple(array.shape for array in sample.values()) for sample in samples}) > 1:
+            raise Error("These maps differ in shape, so they make no batch. Pick them one at a time.")
+        return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+
+def _from_numpy(content: bytes) -> dict[str, np.ndarray]:
+    stored = np.load(io.BytesIO(content), allow_pickle=False)
+    return {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
+
+
+def _from_nifti(content: bytes) -> dict[str, np.ndarray]:
+    nibabel, content = import_nibabel(), gzip.decompress(content)
+    kind = nibabel.Nifti2Image if nibabel.Nifti2Header.may_contain_header(content[:540]) else nibabel.Nifti1Image
+    voxels = np.asarray(kind.from_bytes(content).dataobj)
+    return {"": voxels[..., None] if voxels.ndim == 3 else voxels}
+
+
+class _StoredRules(Mapping[str, "Rule"]):
+    """Made on first use, since rules need TensorFlow. Those that the user wrote cannot be made, and are left out."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan = {**plan, "rules": [entry for entry in plan["rules"] if "custom" not in entry]}
+
+    @cached_property
+    def _rules(self) -> dict[str, Rule]:
+        from lrp.rules import from_json
+
+        return {str(step): rule for step, rule in from_json(json.dumps(self._plan)).items()}
+
+    def __getitem__(self, step: str) -> Rule:
+        return self._rules[step]
+
+    def __iter__(self) -> Iterator[str]:
+        return (entry["step"] for entry in self._plan["rules"])
+
+    def __len__(self) -> int:
+        return len(self._plan["rules"])
+
+    def __repr__(self) -> str:
+        return repr(self._rules)

@@ -1,0 +1,100 @@
+"""The settings of an export, checked before anything slow happens."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from lrp._errors import Error
+from lrp._readers.preprocessing import check_name
+from lrp._readers.spec import Hints
+
+FORMATS = ("zarr", "npy", "png", "nifti")
+# `lrp.presets` needs TensorFlow, and a misspelt name should not have to wait for that.
+PRESETS = (
+    "attnlrp",
+    "auto",
+    "cp_lrp",
+    "deep_taylor",
+    "epsilon_alpha2_beta1",
+    "epsilon_alpha2_beta1_flat",
+    "epsilon_gamma_box",
+    "epsilon_plus",
+    "epsilon_plus_flat",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """`lrp.export` describes them."""
+
+    rules: Any = None
+    target: Any = None
+    contrast: bool = False
+    output: str | int | None = None
+    position: Any = None
+    batch_size: int | None = None
+    format: str = "zarr"
+    overwrite: bool = False
+    keep_inputs: bool = True
+    preprocess: str | Callable[[Any], Any] | None = None
+    size: int | str | Sequence[int] | None = None
+    key: str | None = None
+    columns: str | Sequence[str | int] | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    ray: str | None = None
+    workers: int | None = None
+    custom_objects: Any = None
+    trust: bool = False
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise Error(f"There is no format {self.format!r}. Choose {', '.join(FORMATS)}.")
+        for name in ("batch_size", "workers"):
+            if (value := getattr(self, name)) is not None and not _is_count(value):
+                raise Error(f"{name} is {value!r}. Give a whole number, 1 or more.")
+        if self.ray is not None and not (isinstance(self.ray, str) and self.ray):
+            raise Error(f"ray is {self.ray!r}. Give a cluster's address, or 'local'.")
+        if self.workers is not None and self.ray is None:
+            raise Error("Workers run on Ray. Add --ray local, or --ray with a cluster's address.")
+        if self.decimal not in (None, ".", ","):
+            raise Error(f"The decimal mark is {self.decimal!r}. Give '.' or ','.")
+        if isinstance(self.preprocess, str):
+            check_name(self.preprocess)
+        if isinstance(self.target, str | os.PathLike) and not os.path.isfile(self.target):
+            raise Error(f"The target '{self.target}' is neither a class's index nor a file. Give one of those.")
+        if self.rules_file is not None and not os.path.isfile(self.rules_file):
+            raise Error(
+                f"There is no preset or file '{self.rules_file}'. Give a JSON file, or one of {', '.join(PRESETS)}."
+            )
+        _size(self.size)
+
+    @property
+    def rules_file(self) -> str | None:
+        is_path = isinstance(self.rules, str | os.PathLike) and self.rules not in PRESETS
+        return os.fspath(self.rules) if is_path else None
+
+    @property
+    def hints(self) -> Hints:
+        columns = self.columns.split(",") if isinstance(self.columns, str) else self.columns
+        names = None if columns is None else tuple(str(column) for column in columns)
+        return Hints(_size(self.size), self.key, names, self.decimal, self.header)
+
+
+def _size(size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    if isinstance(size, str):
+        sides = [int(side) if side.strip().isdecimal() else side for side in re.split("[xX,]", size)]
+    else:
+        sides = list(size) if isinstance(size, Sequence) else [size]
+    if len(sides) not in (1, 2) or not all(map(_is_count, sides)):
+        raise Error(f"The size is {size!r}. Give one side, or height and width, such as 224 or 480x640.")
+    return int(sides[0]), int(sides[-1])
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0

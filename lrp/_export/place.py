@@ -1,0 +1,212 @@
+"""The folder or URL that an export goes to. A file there is either whole or absent, whenever the writer dies."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import posixpath
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from lrp._errors import Error
+from lrp._export.halted import Halted
+
+PARTIAL = ".lrp-partial"  # the ending of a file that is still being written
+
+
+class Place(ABC):
+    """Names are relative to the place, with "/" between their parts."""
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> Place: ...
+
+    @abstractmethod
+    def beside(self) -> tuple[Place, str]:
+        """The folder that holds this one, and this one's name."""
+
+    @abstractmethod
+    def read(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _write(self, name: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def remove(self, name: str) -> None: ...
+
+    @abstractmethod
+    def entries(self) -> list[str]:
+        """What the folder holds; nothing, if it does not exist."""
+
+    @abstractmethod
+    def store(self, read_only: bool = True) -> Store: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        try:
+            self._write(name, content)
+        except OSError as error:
+            raise Halted(
+                f"Writing to {self} failed: {error.strerror or error}. "
+                "Put that right and run the same export again; it goes on where it stopped."
+            ) from error
+
+    def sweep(self) -> None:
+        """Remove what a killed export was in the middle of writing."""
+        for name in self.entries():
+            if name.endswith(PARTIAL):
+                self.remove(name)
+
+    def writable_store(self) -> Store:
+        return _SafeStore(self.store(read_only=False), self)
+
+
+class Folder(Place):
+    def __init__(self, path: Path, label: str) -> None:
+        self.path, self.label = path, label
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __truediv__(self, name: str) -> Folder:
+        return Folder(self.path / name, os.path.join(self.label, name))
+
+    def beside(self) -> tuple[Place, str]:
+        return Folder(self.path.parent, str(self.path.parent)), self.path.name
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.path / name).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _write(self, name: str, content: bytes) -> None:
+        path = self.path / name
+        partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+        _make_folder(path.parent)
+        try:
+            with partial.open("xb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
+        _settle(path.parent)
+
+    def remove(self, name: str) -> None:
+        path = self.path / name
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def entries(self) -> list[str]:
+        return os.listdir(self.path) if self.path.is_dir() else []
+
+    def store(self, read_only: bool = True) -> Store:
+        return LocalStore(self.path, read_only=read_only)
+
+
+class Url(Place):
+    def __init__(self, url: str) -> None:
+        try:
+            import fsspec
+
+            self.files, self.root = fsspec.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise Error(f"{url} cannot be opened ({error}). Install fsspec and its driver for this URL.") from error
+        self.url = url.rstrip("/")
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __reduce__(self) -> tuple:
+        return Url, (self.url,)
+
+    def __truediv__(self, name: str) -> Url:
+        return Url(f"{self.url}/{name}")
+
+    def beside(self) -> tuple[Place, str]:
+        parent, _, name = self.url.rpartition("/")
+        if parent.endswith(":/"):
+            raise Error(f"{self.url} is the top of its file system. Give a folder in it, such as {self.url}/maps.zarr.")
+        return Url(parent), name
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return self.files.cat_file(posixpath.join(self.root, name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _write(self, name: str, content: bytes) -> None:
+        path = posixpath.join(self.root, name)
+        if self.files.async_impl:  # an object store, where an upload is whole or absent as it is
+            self.files.pipe_file(path, content)
+            return
+        partial = posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}{PARTIAL}")
+        self.files.makedirs(posixpath.dirname(path), exist_ok=True)
+        self.files.pipe_file(partial, content)
+        self.files.mv(partial, path)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.files.rm(posixpath.join(self.root, name), recursive=True)
+
+    def entries(self) -> list[str]:
+        self.files.invalidate_cache()
+        try:
+            return [posixpath.basename(path.rstrip("/")) for path in self.files.ls(self.root, detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def store(self, read_only: bool = True) -> Store:
+        return FsspecStore.from_url(self.url, read_only=read_only)
+
+
+def place_at(location: str | os.PathLike) -> Place:
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        raise Error(f"{location!r} is no place for maps. Give a folder's path or a URL, such as maps.zarr.")
+    text = os.fspath(location).removeprefix("file://")
+    return Url(text) if "://" in text else Folder(Path(text).expanduser().resolve(), text)
+
+
+class _SafeStore(WrapperStore[Store]):
+    """Zarr's own stores do not wait for the disk, and not all of them replace a file in one step."""
+
+    def __init__(self, store: Store, place: Place) -> None:
+        super().__init__(store)
+        self._place = place
+
+    def _with_store(self, store: Store) -> _SafeStore:
+        return _SafeStore(store, self._place)
+
+    async def set(self, key: str, value: Any) -> None:
+        await asyncio.to_thread(self._place.write, key, value.as_numpy_array().tobytes())
+
+    async def set_if_not_exists(self, key: str, value: Any) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
+
+
+def _make_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        _settle(path.parent)
+
+
+def _settle(folder: Path) -> None:
+    """Make a folder's list of names survive a power cut, on the systems that let a folder be synchronised."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,98 @@
+"""From a run of samples to what the model takes. One sample's fault never touches another."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrp._errors import Error
+from lrp._export.batch import Batch, non_finite
+from lrp._readers.origin import Run, reason
+from lrp._readers.preprocessing import Preprocessing
+from lrp._readers.spec import Shape, Spec
+
+
+@dataclass(frozen=True)
+class Reader:
+    specs: tuple[Spec, ...]
+    preprocessing: Preprocessing
+    store_shapes: dict[str, Shape] | None = None  # where the output needs every sample to have the same
+
+    def read(self, run: Run) -> list[Batch]:
+        unread = Batch.of(run)
+        try:
+            stamp = run.origin.stamp()  # first, so that a change during the reading shows later
+            rows = run.origin.read(run.rows)
+        except Exception as error:
+            if len(run) == 1 or isinstance(error, Error):
+                return [unread.fail(reason(error))]
+            return self.read(run[: len(run) // 2]) + self.read(run[len(run) // 2 :])
+        geometry = np.empty(len(run), object)
+        geometry.fill(rows.geometry)
+        raw = Batch({**unread.facts, "stamp": np.full(len(run), stamp), "geometry": geometry}, rows.arrays)
+        return [ready for batch in raw.without(rows.problems) for ready in self._prepare(batch)]
+
+    def _prepare(self, batch: Batch) -> Iterator[Batch]:
+        if batch.failed:
+            yield batch
+        elif self.preprocessing.function and len(batch) > 1:
+            for row in range(len(batch)):
+                yield from self._prepare(batch[row : row + 1])
+        else:
+            try:
+                arrays = self._preprocess({spec.name: _numbers(batch.inputs[spec.name], spec) for spec in self.specs})
+                yield from self._checked(
+                    batch, {spec.name: self._shaped(arrays[spec.name], spec) for spec in self.specs}
+                )
+            except Exception as error:
+                yield batch.fail(reason(error))
+
+    def _preprocess(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        function = self.preprocessing.function
+        if function is None:
+            return {name: self.preprocessing.scale(array) for name, array in arrays.items()}
+        # The function gets copies, since many of them work in place.
+        sample = {name: np.array(array[0]) for name, array in arrays.items()}
+        results = function(sample) if len(sample) > 1 else dict.fromkeys(sample, function(*sample.values()))
+        return {spec.name: _numbers(np.array(results[spec.name])[None], spec) for spec in self.specs}
+
+    def _shaped(self, array: np.ndarray, spec: Spec) -> np.ndarray:
+        shape, what = array.shape[1:], f"The input '{spec.name}'" if spec.name else "The sample"
+        if spec.fit(shape) is None or 0 in shape:
+            raise Error(f"{what} has shape {shape}, but the model takes {spec.shape}. Resize it, or use --preprocess.")
+        if self.store_shapes is not None and shape != self.store_shapes[spec.name]:
+            raise Error(
+                f"{what} has shape {shape}, but the store's samples have {self.store_shapes[spec.name]}. "
+                "Give images one size with --size, or allow different shapes with --format npy."
+            )
+        return array
+
+    def _checked(self, batch: Batch, arrays: dict[str, np.ndarray]) -> list[Batch]:
+        problems, inputs = dict[int, str](), {}
+        for spec in self.specs:
+            array = arrays[spec.name]
+            with np.errstate(invalid="ignore", over="ignore"):
+                cast = inputs[spec.name] = np.ascontiguousarray(array, spec.dtype).reshape(array.shape)
+            if cast.dtype.kind != "f" and cast.dtype != array.dtype:
+                changed = np.flatnonzero((cast != array).reshape(len(array), -1).any(1)).tolist()
+                problems |= dict.fromkeys(changed, f"The model takes {cast.dtype}. Give whole numbers in its range.")
+        problems |= dict.fromkeys(non_finite(inputs.values()), "The sample has NaN or infinite values. Replace them.")
+        return Batch({**batch.facts, "digest": _digests(list(inputs.values()))}, inputs).without(problems)
+
+
+def _numbers(array: np.ndarray, spec: Spec) -> np.ndarray:
+    """The array as floats where the model takes floats, with a lone channel's axis added."""
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise Error(f"The sample holds {array.dtype}, not real numbers. Give numbers.")
+    if spec.dtype is not None and np.dtype(spec.dtype).kind == "f" and array.dtype != np.float64:
+        array = array.astype(spec.dtype, copy=False)
+    shape = spec.fit(array.shape[1:])
+    return array if shape is None else array.reshape(len(array), *shape)
+
+
+def _digests(arrays: list[np.ndarray]) -> np.ndarray:
+    """For each sample, the first eight bytes of the SHA-256 of its values."""
+    rows = [array.reshape(len(array), -1).view(np.uint8) for array in arrays]
+    samples = rows[0] if len(rows) == 1 else np.hstack(rows)
+    return np.frombuffer(b"".join([hashlib.sha256(sample).digest()[:8] for sample in samples]), "<i8")

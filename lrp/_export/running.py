@@ -1,0 +1,165 @@
+"""An export from start to end."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from lrp._errors import Error
+from lrp._export import cluster
+from lrp._export.batch import Batch
+from lrp._export.halted import Halted
+from lrp._export.job import Job, Say, prepare
+from lrp._export.lock import exclusive
+from lrp._export.meter import meter
+from lrp._export.options import Options
+from lrp._export.pipeline import PATIENCE, Receipts
+from lrp._export.place import Folder, Place, place_at
+from lrp._export.resume import Remainder, check_settings
+from lrp._export.source import list_files
+from lrp._export.store import Store, check_writable, is_export
+from lrp._export.writers import FileWriter, writer_for
+from lrp._loading.files import identify
+from lrp._readers import spool
+from lrp._readers.files import Listing
+from lrp._readers.origin import Run
+from lrp._readers.volumes import import_nibabel
+
+
+@dataclass(frozen=True)
+class Caller:
+    """How the one who asked is kept informed."""
+
+    progress: bool | None = None
+    say: Say = lambda message: None
+    start_tensorflow: Callable[[], None] = lambda: None  # called after the mistakes that show without it
+
+
+def run_export(model: Any, inputs: Any, out: Any, options: Options, caller: Caller) -> None:
+    place = place_at(out)
+    inputs = _check_inputs(model, inputs, place, options, caller.say)
+    if isinstance(inputs, Listing) and isinstance(place, Folder):
+        folders = {os.path.realpath(folder) for folder in set(map(os.path.dirname, inputs.labels))}
+        if str(place.path) in folders:
+            raise Error(f"There are inputs in {place}, where the maps would go. Give --out another folder.")
+    if options.format == "nifti":
+        import_nibabel()
+    if options.ray is not None:
+        cluster.check_installed()
+    with exclusive(place), _unpacking():
+        check_writable(place)
+        store = None if options.overwrite else Store.find(place, writable=True)
+        caller.start_tensorflow()
+        job = prepare(model, inputs, options, caller.say)
+        attributes = job.attributes()
+        if store is not None:
+            check_settings(store, job, attributes)
+        elif options.format != "zarr":
+            _file_writer(place, options.format, job)
+        with _engine(model, job, caller.say) as work:
+            if store is None:
+                try:
+                    store = Store.create(place, attributes, job.example, job.source.names())
+                except (Halted, OSError) as error:
+                    raise Error(f"The export could not start. {error}") from error
+            remainder = Remainder(store, job)
+            if remainder.done.any():
+                caller.say(f"Resuming: {remainder.done.sum():,} samples are done already")
+            with meter(job.source.count, int(remainder.done.sum()), caller.progress) as advance:
+                _record(store, work(store, remainder), advance)
+            store.finish(remainder.count)
+
+
+def draw_heatmaps(model: Any, inputs: Any, out: Any, options: Options, caller: Caller) -> Iterator[tuple[Batch, str]]:
+    """Write a figure for each sample, with no record to resume from. Yield each sample's receipt and file."""
+    place = place_at(out)
+    inputs = _check_inputs(model, inputs, place, options, caller.say)
+    if is_export(place):
+        raise Error(f"{place} holds an export. Give --out another folder.")
+    with _unpacking():
+        caller.start_tensorflow()
+        job = prepare(model, inputs, options, caller.say)
+        writer = _file_writer(place, "figure", job)
+        with closing(job.pipeline(writer).run(job.runs())) as receipts:
+            for sample in (batch[row : row + 1] for group in receipts for batch in group for row in range(len(batch))):
+                yield sample, str(place / writer.name(sample.index[0], sample.facts["source"][0]))
+
+
+def _check_inputs(model: Any, inputs: Any, place: Place, options: Options, say: Say) -> Any:
+    if isinstance(model, str | os.PathLike):
+        identify(model, trust=options.trust)
+    own_files = [getattr(place, "path", None), model, options.target]
+    inputs = list_files(inputs, [path for path in own_files if isinstance(path, str | os.PathLike)])
+    if isinstance(inputs, Listing) and inputs.ignored:
+        say(f"Passing over {inputs.ignored:,} of the files, which are of other kinds")
+    return inputs
+
+
+def _file_writer(place: Place, format: str, job: Job) -> FileWriter:
+    writer = FileWriter(place, format, several=len(job.source.specs) > 1)
+    try:
+        writer.encode(job.example)
+    except Exception as error:
+        raise Error(f"These maps cannot be written that way. {error}") from error
+    return writer
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        spool.release()
+
+
+@contextmanager
+def _engine(model: Any, job: Job, say: Say) -> Iterator[Callable[[Store, Iterable[Run]], Receipts]]:
+    """Yield the function that explains runs of samples into a store, here or on Ray."""
+
+    if job.options.ray is None:
+        yield lambda store, runs: job.pipeline(writer_for(store), store.shapes).run(runs)
+    else:
+        with cluster.connect(model, job, say) as workers:
+            yield workers.run
+
+
+def _record(store: Store, receipts: Receipts, advance: Callable[[int, int], None]) -> None:
+    """Mark samples as done about once a second, and when the work ends for any reason."""
+    writer, waiting = writer_for(store), list[Batch]()
+    next_record = next_index = time.monotonic()
+    changed = False
+
+    def record() -> None:
+        nonlocal waiting, changed
+        # Zarr may still be at work on a write that Ctrl-C cut short, so that one must not be made again.
+        batches, waiting = waiting, []
+        changed = changed or bool(batches)
+        store.record(batches)
+
+    def index() -> None:
+        nonlocal next_index
+        if isinstance(writer, FileWriter):
+            started = time.monotonic()
+            writer.write_index(store)
+            next_index = started + 50 * (time.monotonic() - started)  # so that it takes 2% of the time
+
+    try:
+        with closing(receipts):
+            for batches in receipts:
+                waiting += batches
+                advance(sum(map(len, batches)), sum(len(batch) for batch in batches if batch.failed))
+                if waiting and time.monotonic() >= next_record:
+                    next_record = time.monotonic() + PATIENCE
+                    record()
+                    if time.monotonic() >= next_index:
+                        index()
+    except BaseException:
+        with suppress(Halted):
+            record()
+            if changed:
+                index()
+        raise
+    record()
+    index()

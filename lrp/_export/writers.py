@@ -1,0 +1,130 @@
+"""Writing maps: into the store's arrays, or a file for each sample."""
+
+import csv
+import gzip
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from lrp._errors import Error
+from lrp._explanation import Explanation
+from lrp._export.batch import Batch, selection
+from lrp._export.place import Place
+from lrp._export.store import INDEX, Store
+from lrp._readers.origin import reason
+from lrp._readers.volumes import import_nibabel
+
+
+class Writer(Protocol):
+    def write(self, batch: Batch) -> Iterator[list[Batch]]:
+        """Yield the samples' receipts as their maps are safely written."""
+
+
+@dataclass(frozen=True)
+class ArrayWriter:
+    store: Store
+
+    def write(self, batch: Batch) -> Iterator[list[Batch]]:
+        self.store.grow(int(batch.index.max()) + 1)
+        for kind, arrays in self.store.maps.items():
+            for name, array in arrays.items():
+                array.with_config({"write_empty_chunks": True}).oindex[selection(batch.index)] = getattr(batch, kind)[
+                    name
+                ]
+        yield [batch.receipt()]
+
+
+@dataclass(frozen=True)
+class FileWriter:
+    place: Place
+    format: str  # "figure" is a PNG with a title and a colour bar
+    several: bool  # whether the model has several inputs
+
+    def name(self, index: int, source: str) -> str:
+        """The index keeps equal names apart, and nothing is left of the source that could point to another folder."""
+        stem = re.sub(r"(\.nii)?\.\w+(?=(\[\d+\])?$)", "", re.split(r"[/\\]", source)[-1], flags=re.IGNORECASE)
+        stem = re.sub(r"[^\w-]+", "_", stem).strip("_-")[:50]
+        suffix = {"npy": ".npz" if self.several else ".npy", "nifti": ".nii.gz"}.get(self.format, ".png")
+        return f"{index:06d}{'-' + stem if stem and source != str(index) else ''}{suffix}"
+
+    def write(self, batch: Batch) -> Iterator[list[Batch]]:
+        for row in range(len(batch)):
+            sample = batch[row : row + 1]
+            try:
+                content = self.encode(sample)
+            except Exception as error:
+                yield [sample.fail(reason(error))]
+                continue
+            self.place.write(self.name(sample.index[0], sample.facts["source"][0]), content)
+            yield [sample.receipt()]
+
+    def encode(self, sample: Batch) -> bytes:
+        stream, relevance = io.BytesIO(), {name: array[0] for name, array in sample.relevance.items()}
+        if self.format == "nifti":
+            return _nifti(relevance, sample.facts["geometry"][0])
+        if self.format != "npy":
+            _draw(sample, stream, as_figure=self.format == "figure")
+        elif self.several:
+            np.savez(stream, **relevance)
+        else:
+            np.save(stream, relevance[""])
+        return stream.getvalue()
+
+    def write_index(self, store: Store) -> None:
+        text = io.StringIO()
+        rows = csv.writer(text)
+        rows.writerow(["index", "source", "file", "target", "score", "done", "error"])
+        for start, *columns in store.blocks("source", "target", "score", "done", "error"):
+            for index, (source, target, score, done, error) in enumerate(zip(*columns, strict=True), start):
+                result = [self.name(index, source), target, score] if done else ["", "", ""]
+                rows.writerow([index, _inert(source), *result, bool(done), _inert(error)])
+        self.place.write(INDEX, text.getvalue().encode())
+
+
+def writer_for(store: Store) -> ArrayWriter | FileWriter:
+    if store.attributes["format"] == "zarr":
+        return ArrayWriter(store)
+    return FileWriter(store.place, store.attributes["format"], len(store.attributes["input_names"]) > 1)
+
+
+def _inert(text: str) -> str:
+    """Text that no spreadsheet takes for a formula, whichever separator it splits the line at."""
+    text = re.sub(r"[\x00-\x1f\x7f]", " ", text)
+    return re.sub(r"(^|[;,])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])", r"\1'", text)
+
+
+def _draw(sample: Batch, stream: io.BytesIO, as_figure: bool) -> None:
+    from lrp.plot._files import write_png
+
+    relevance, inputs = (arrays.get("", arrays) for arrays in (sample.relevance, sample.inputs))
+    options: dict[str, Any] = {"max_samples": 1} if as_figure else {}
+    if (header := sample.facts["geometry"][0]) is not None and sample.relevance[""].ndim == 5:
+        options |= {"spacing": header.get_zooms()[:3], "origin": "lower"}
+    write_png(Explanation(relevance, sample.facts["score"], sample.facts["target"], inputs), stream, **options)
+
+
+def _nifti(relevance: dict[str, np.ndarray], header: Any) -> bytes:
+    nibabel = import_nibabel()
+    if len(relevance) > 1:
+        raise Error("A NIfTI file holds one map, and the model has several inputs. Use --format zarr or npy.")
+    voxels = relevance[""]
+    if header is None:
+        image = nibabel.Nifti1Image(voxels[..., 0] if voxels.shape[3:] == (1,) else voxels, np.eye(4))
+    else:
+        shape = header.get_data_shape()
+        if [size for size in shape if size > 1] != [size for size in voxels.shape if size > 1]:
+            raise Error(
+                f"Preprocessing changed the volume's shape from {shape} to {voxels.shape}, so its affine no longer "
+                "fits the map. Resample the files beforehand, or use --format npy."
+            )
+        kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+        image = kind(voxels.reshape(shape), None)
+        image.header.set_zooms(header.get_zooms())
+        image.header.set_qform(*header.get_qform(coded=True))
+        image.header.set_sform(*header.get_sform(coded=True))
+        image.header["xyzt_units"] = header["xyzt_units"]
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

@@ -1,0 +1,32 @@
+"""Files as the model would get them, without a model."""
+
+import numpy as np
+
+from lrp._export.reading import Reader
+from lrp._readers import files, preprocessing, spool
+from lrp._readers.origin import runs_of
+from lrp._readers.spec import Hints, Spec
+
+
+def read(path, shape, dtype="float32", preprocess=None, **hints):
+    """For each sample in order, its array or the reason why it has none."""
+    specs = (Spec("", shape, dtype),)
+    reader, samples = Reader(specs, preprocessing.resolve(preprocess)), {}
+    for run in runs_of(files.find([path]).open(specs, Hints(**hints))):
+        for batch in reader.read(run):
+            samples.update(zip(batch.index, batch.facts["error"] if batch.failed else batch.inputs[""], strict=True))
+    spool.release()
+    return [samples[index] for index in range(len(samples))]
+
+
+def assert_reads_as(path, expected, shape=None, **options):
+    expected = np.asarray(expected, "float32")
+    samples = read(path, shape or expected.shape[1:], **options)
+    assert not [sample for sample in samples if isinstance(sample, str)]
+    np.testing.assert_array_equal(np.stack(samples), expected, strict=True)
+
+
+def refusal(path, shape, **options):
+    (reason,) = read(path, shape, **options)
+    assert isinstance(reason, str)
+    return reason
