@@ -1,0 +1,3 @@
+from lrp._cli import main
+
+main()

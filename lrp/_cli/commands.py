@@ -1,0 +1,165 @@
+"""The commands, which only translate between the terminal and the library."""
+
+from dataclasses import fields
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import lrp
+from lrp._cli import parameters as p
+from lrp._cli.output import SOME_FAILED, complain, plain_errors, say
+from lrp._export.process import start_tensorflow
+
+if TYPE_CHECKING:
+    from lrp._export.options import Options
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 if all went well, 1 if some samples failed, 2 if nothing could start.",
+)
+
+
+class Format(StrEnum):
+    zarr = "zarr"
+    npy = "npy"
+    png = "png"
+    nifti = "nifti"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"lrp {lrp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _lrp(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Layer-wise relevance propagation: see why a Keras model gave its prediction."""
+
+
+@app.command()
+def demo() -> None:
+    """Explain a small trained model on a few digits, and write the picture to this folder."""
+    with plain_errors():
+        start_tensorflow()
+        from lrp._demo import run
+
+        say(f"The picture is in {run(Path.cwd())}")
+
+
+@app.command()
+def explain(
+    model: p.Model,
+    inputs: p.Inputs,
+    out: Annotated[str, typer.Option("--out", "-o", metavar="FOLDER", help="Where the heatmaps go.")] = "heatmaps",
+    rules: p.Rules = None,
+    target: p.Target = None,
+    contrast: p.Contrast = False,
+    output: p.Output = None,
+    position: p.Position = None,
+    batch_size: p.BatchSize = None,
+    preprocess: p.Preprocess = None,
+    size: p.Size = None,
+    key: p.Key = None,
+    columns: p.Columns = None,
+    decimal: p.Decimal = None,
+    header: p.Header = None,
+    custom_objects: p.CustomObjects = None,
+    trust: p.Trust = False,
+) -> None:
+    """Write a heatmap of each input, and print its class and score."""
+    with plain_errors():
+        options = _options(locals())
+        from lrp._export.running import Caller, draw_heatmaps
+
+        failed = False
+        for sample, file in draw_heatmaps(model, inputs, out, options, Caller(True, say, start_tensorflow)):
+            facts = {name: values[0] for name, values in sample.facts.items()}
+            if sample.failed:
+                complain(f"{facts['source']}: {facts['error']}")
+                failed = True
+            else:
+                say(f"{facts['source']}: class {facts['target']}, score {facts['score']:.6g} -> {file}")
+    raise typer.Exit(SOME_FAILED if failed else 0)
+
+
+@app.command()
+def inspect(
+    model: p.Model,
+    rules: p.Rules = None,
+    output: p.Output = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AxBxC", help="A sample's shape, for a model that does not know it; once for each input."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as a rule file.")] = False,
+    custom_objects: p.CustomObjects = None,
+    trust: p.Trust = False,
+) -> None:
+    """Print each step of the model with its rule, or the steps that cannot be explained."""
+    with plain_errors():
+        options = _options(locals())
+        from lrp._export.inspection import plan_of
+
+        plan = plan_of(model, options, shape or [], start_tensorflow)
+        say(plan.to_json().rstrip() if as_json else str(plan))
+
+
+@app.command()
+def export(
+    model: p.Model,
+    inputs: p.Inputs,
+    out: Annotated[
+        str, typer.Option("--out", "-o", metavar="FOLDER|URL", help="Where the maps go, such as maps.zarr.")
+    ],
+    format: Annotated[Format, typer.Option(help="One store, or a file for each sample.")] = Format.zarr,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export there.")] = False,
+    no_inputs: Annotated[bool, typer.Option("--no-inputs", help="Leave the inputs out of the store.")] = False,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS|local", help="Work on this Ray cluster, or start one here.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many Ray workers.")] = None,
+    rules: p.Rules = None,
+    target: p.Target = None,
+    contrast: p.Contrast = False,
+    output: p.Output = None,
+    position: p.Position = None,
+    batch_size: p.BatchSize = None,
+    preprocess: p.Preprocess = None,
+    size: p.Size = None,
+    key: p.Key = None,
+    columns: p.Columns = None,
+    decimal: p.Decimal = None,
+    header: p.Header = None,
+    custom_objects: p.CustomObjects = None,
+    trust: p.Trust = False,
+) -> None:
+    """Explain a whole data set into a store. After an interruption, the same command resumes."""
+    with plain_errors("Run the same command again to resume."):
+        options = _options({**locals(), "format": format.value, "keep_inputs": not no_inputs})
+        from lrp._export import failure_lines
+        from lrp._export.running import Caller, run_export
+
+        run_export(model, inputs, out, options, Caller(True, say, start_tensorflow))
+        maps = lrp.load(out)
+        say(f"{maps.done.sum():,} of {len(maps):,} samples are in {out}")
+        if failures := failure_lines(maps):
+            complain("\n  ".join(failures))
+            raise typer.Exit(SOME_FAILED)
+
+
+def _options(given: dict[str, Any]) -> "Options":
+    from lrp._export.options import Options
+
+    settings = {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    for name in ("target", "output"):
+        if (text := settings.get(name)) is not None and text.removeprefix("-").isdecimal():
+            settings[name] = int(text)
+    return Options(**settings)
