@@ -10,11 +10,12 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return model._flatten_layers()
 
 
-def copy_mask(source: Any, target: Any) -> None:
+def with_mask_of(source: Any, target: Any) -> Any:
     """Keras carries a tensor's mask as an attribute, which any operation loses."""
     mask = getattr(source, "_keras_mask", None)
     if mask is not None:
         target._keras_mask = mask
+    return target
 
 
 def is_optional(symbolic_input: keras.KerasTensor) -> bool:

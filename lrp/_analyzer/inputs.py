@@ -58,6 +58,8 @@ def read(model: keras.Layer, x: Any) -> Batch:
     if not named:
         raise Error("x is empty. Pass a batch with at least one sample.")
     symbols = [None] * len(named) if declared is None else _match(given, declared)
+    if isinstance(model, keras.Sequential):
+        symbols = [_unless_inferred(symbol, array) for symbol, array in zip(symbols, named.values(), strict=True)]
     shapes = [_check(name, array, symbol) for (name, array), symbol in zip(named.items(), symbols, strict=True)]
     if len({len(array) for array in named.values()}) > 1:
         sizes = {name: len(array) for name, array in named.items()}
@@ -110,6 +112,13 @@ def _match(given: Any, declared: Any) -> list[Any]:
         f"dict with the keys {list(expected)}" if isinstance(declared, Mapping) else f"list of {len(expected)} arrays"
     )
     raise Error(f"The model has {len(expected)} inputs, and x does not match them. Pass a {form}.")
+
+
+def _unless_inferred(symbol: Any, x: np.ndarray) -> Any:
+    """A Sequential without an Input takes the whole shape of its first batch for one, but still runs on others."""
+    if symbol is None or symbol.shape[0] is None or x.ndim != len(symbol.shape):
+        return symbol
+    return keras.KerasTensor((symbol.shape[0], *x.shape[1:]), symbol.dtype)
 
 
 def _check(name: str, x: np.ndarray, symbol: Any) -> tuple[int | None, ...] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import keras
@@ -14,15 +15,19 @@ from lrp._errors import Error
 from lrp._plan import facts, selectors
 from lrp._plan.plan import Plan, PlannedStep, outline
 from lrp._plan.preprocessing import mark_preprocessing
-from lrp._plan.refusals import Refusal, unsupported
+from lrp._plan.refusals import Refusal, refusal_of, unsupported, without_rule
 from lrp._steps import fold
 from lrp._steps.chains import Chains
 from lrp._steps.find import find_steps
 from lrp._steps.head import Head, find_head
 from lrp._steps.step import Unsupported
-from lrp._trace import check
+from lrp._trace import check, samples
 from lrp._trace.graph import Call, Node, Run, Value, ancestors
 from lrp._trace.record import Trace
+
+
+class ShapeError(Error):
+    """A trace for another batch size may not have this fault."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,18 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     """`sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0."""
     inputs, explained = _nest.leaves(trace.inputs), _choose_output(trace, output)
     nodes = ancestors([explained])
-    refusals = [Refusal(n.call, n.attrs["reason"], n.attrs["fix"]) for n in nodes if n.op == "Refused"]
-    example = None if refusals else _run(inputs, [x.repeat(copies or 1, 0) for x in sample], explained)
-    if example:
-        refusals += _checks(trace, nodes, explained, example, sample, copies)
+    refusals = [refusal_of(node) for node in nodes if node.op == "Refused"]
+    if unranked := next((n for n in nodes if n.outputs[0].live and n.outputs[0].shape.rank is None), None):
+        vague = Refusal(unranked.call, "makes a tensor of unknown rank", "give it one with tf.ensure_shape")
+        raise unsupported(refusals) if refusals else ShapeError(str(unsupported([vague])))
+    example, failure = None, None
+    if not refusals:
+        try:
+            example = _run(inputs, explained, [x.repeat(copies or 1, 0) for x in sample])
+        except tf.errors.OpError as error:  # it may well come from an operation that has no rule, which says more
+            failure = error
+        else:
+            refusals += _checks(trace, nodes, explained, example, sample, copies)
 
     readers = fold.readers_of(value for value in _nest.leaves(trace.outputs) if isinstance(value, Value))
     fold.simplify(explained, readers, example)
@@ -59,25 +72,26 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     steps = outline(mark_preprocessing(find_steps(head.logits, chains, readers)))
     selectors.assign(steps, tables, trace.calls)
     _mark_reached(steps, head.logits)
-    for planned in steps:
-        if isinstance(step := planned._step, Unsupported) and planned._reached:
-            refusals.append(Refusal(step.node.call, step.reason, step.fix))
+    stuck = [step._step.node for step in steps if isinstance(step._step, Unsupported) and step._reached]
+    refusals += without_rule([node for node in stuck if node.op != "Refused"])
     if refusals:
         raise unsupported(refusals)
+    if failure:
+        raise failure
 
     assert example is not None
     steps[:] = [step for step in steps if not isinstance(step._step, Unsupported)]
     facts.prove(steps, head.logits)
     sizes = [example[v].shape.num_elements() for s in steps if not s._step.trivial for v in s._step.node.outputs]
     per_input = 4 * sum(sizes) / sum(x.size * (copies or 1) for x in sample)
-    return Program(inputs, head, steps, trace.calls, per_input, check.reorders_samples(nodes))
+    return Program(inputs, head, steps, trace.calls, per_input, samples.reorders_samples(nodes))
 
 
 def _choose_output(trace: Trace, output: Any) -> Value:
     named = _nest.named(trace.outputs)
     values = list(named.values())
-    if isinstance(trace.outputs, list | tuple):  # these go by the names of their layers
-        layers = {id(call.outputs): call.layer.name for call in trace.calls if call.parent and not call.parent.parent}
+    if isinstance(trace.outputs, list | tuple):  # these go by the names of their outermost layers
+        layers = {id(call.outputs): call.layer.name for call in trace.calls if call.parent}
         named = {layers.get(id(value), key): value for key, value in named.items()}
     elif "" in named:
         named = {call.layer.name: values[0] for call in trace.calls if call.outputs is values[0]}
@@ -90,12 +104,12 @@ def _choose_output(trace: Trace, output: Any) -> Value:
     else:
         problem = "The model has several outputs" if output is None else f"The model has no output {output!r}"
         raise Error(f"{problem}. Pass output= as one of the names {list(named)}, or as an index below {len(values)}.")
-    if not isinstance(chosen, Value) or not chosen.dtype.is_floating or not chosen.shape.rank:
+    if not isinstance(chosen, Value) or not chosen.dtype.is_floating:
         raise Error("The output is not a batch of floating-point scores. Explain a model that ends at the scores.")
     return chosen
 
 
-def _run(inputs: list[Value], arrays: list[np.ndarray], output: Value) -> Run:
+def _run(inputs: list[Value], output: Value, arrays: list[np.ndarray]) -> Run:
     run = Run({value: tf.constant(x, value.dtype) for value, x in zip(inputs, arrays, strict=True)})
     run[output]
     return run
@@ -104,20 +118,23 @@ def _run(inputs: list[Value], arrays: list[np.ndarray], output: Value) -> Run:
 def _checks(
     trace: Trace, nodes: list[Node], output: Value, example: Run, sample: list[np.ndarray], copies: int
 ) -> list[Refusal]:
+    if example[output].shape[:1] != [copies or 1]:
+        raise ShapeError(
+            f"For a batch of {copies or 1}, the output has shape {example[output].shape}, so its first axis is not the "
+            "batch. Explain a model whose output has one row for each sample."
+        )
     refusals = [
         Refusal(call, f"does not compute what a plain {_stock_name(call.layer)} does")
-        for call in check.unreproduced(trace.substitutions, set(nodes), example)
+        for call in check.unreproduced(trace, set(nodes), example)
     ]
-    if copies != 1 and check.may_mix_samples(nodes):
-        company = [np.concatenate([x, _unlike(x).repeat(max(copies - 1, 1), 0)]) for x in sample]
-        if call := check.mixing_call(nodes, output, example, _run(_nest.leaves(trace.inputs), company, output)):
-            refusals.append(Refusal(call, "mixes the samples of a batch", "make it treat each sample by itself"))
+    if call := check.unrepeatable(trace, nodes, output, example):
+        reason = "gives another output when it is traced than when it is called"
+        refusals.append(Refusal(call, reason, "make it depend on its inputs and weights alone", registrable=False))
+    run = partial(_run, _nest.leaves(trace.inputs), output)
+    if copies != 1 and (call := samples.mixing_call(nodes, output, run, example, sample)):
+        reason = "mixes the samples of a batch"
+        refusals.append(Refusal(call, reason, "make it treat each sample by itself", registrable=False))
     return refusals
-
-
-def _unlike(x: np.ndarray) -> np.ndarray:
-    """Another valid sample."""
-    return np.flip(x) * 0.5 + 0.25 if x.dtype.kind == "f" else np.flip(x)
 
 
 def _stock_name(layer: keras.Layer) -> str:

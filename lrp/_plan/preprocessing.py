@@ -6,6 +6,7 @@ from lrp._kinds import Kind
 from lrp._steps import linear
 from lrp._steps.step import Move, Pass, Step
 from lrp._tensors import Tensor
+from lrp._trace import ops
 from lrp._trace.graph import Run
 
 
@@ -40,7 +41,7 @@ def mark_preprocessing(steps: list[Step]) -> list[Step]:
 
 def _preprocesses(step: Step) -> bool:
     if isinstance(step, linear.FixedWeights):
-        return step.node.op != "Cumsum" and not step.has_negative_weights
+        return step.node.op in ops.INTERPOLATIONS and not step.has_negative_weights
     shifts = isinstance(step, linear.Sum) and len(step.inputs) == 1
     return shifts or step.kind in (Kind.MOVE, Kind.SCALE) or step.node.op == "BatchNorm"
 

@@ -5,19 +5,30 @@ from typing import NamedTuple
 import keras
 
 from lrp._errors import UnsupportedError
-from lrp._trace.graph import Call
+from lrp._trace.graph import Call, Node
 
 
 class Refusal(NamedTuple):
     call: Call
     reason: str
-    fix: str | None = None  # None where `lrp.register` is the fix
+    fix: str | None = None
+    registrable: bool = True  # whether `lrp.register` is a fix
+
+
+def refusal_of(node: Node) -> Refusal:
+    return Refusal(node.call, **node.attrs)
+
+
+def without_rule(nodes: list[Node]) -> list[Refusal]:
+    """One refusal for each layer that runs some of these operations."""
+    names: dict[Call, dict[str, None]] = {}
+    for node in nodes:
+        names.setdefault(node.call, {})[node.op] = None
+    return [Refusal(call, f"uses {', '.join(used)}, for which there is no rule") for call, used in names.items()]
 
 
 def unsupported(refusals: list[Refusal]) -> UnsupportedError:
-    lines = dict.fromkeys(
-        f"- {_place(call)} {reason}.\n  Fix: {fix or _register_line(call)}" for call, reason, fix in refusals
-    )
+    lines = dict.fromkeys(f"- {_place(each.call)} {each.reason}.\n  Fix: {_fix(each)}" for each in refusals)
     return UnsupportedError("These steps cannot be explained correctly:\n" + "\n".join(lines))
 
 
@@ -26,14 +37,33 @@ def _place(call: Call) -> str:
     return f"Layer '{call.path}' ({kind})" if call.parent else f"The model '{call.layer.name}' ({kind})"
 
 
+def _fix(refusal: Refusal) -> str:
+    fixes = [refusal.fix, _register_line(refusal.call) if refusal.registrable else None]
+    return ", or ".join(fix for fix in fixes if fix)
+
+
 def _register_line(call: Call) -> str:
     function = "lambda layer, x, y, relevance: <the relevance of x>"
+    kind = type(call.layer)
     if isinstance(call.layer, keras.Model):
         return f"move the operation into a layer of its own, then lrp.register(ThatLayer, {function})"
-    # All Lambda layers share one class.
-    target = (
-        f"model.get_layer({call.layer.name!r})"
-        if type(call.layer) is keras.layers.Lambda
-        else type(call.layer).__name__
-    )
+    # Other layers of a class from Keras, such as Lambda, may do something else or need no help.
+    target = _expression(call) if kind.__module__.startswith("keras.") else kind.__name__
     return f"lrp.register({target}, {function})"
+
+
+def _expression(call: Call) -> str:
+    """Python that gets this layer from `model`."""
+    if call.parent is None:
+        return "model"
+    for outer in call.parent.lineage():  # a layer may be handed to the one that calls it
+        if isinstance(outer.layer, keras.Model) and call.layer in outer.layer.layers:
+            return f"{_expression(outer)}.get_layer({call.layer.name!r})"
+        for name, held in sorted(vars(outer.layer).items(), key=lambda item: item[0].startswith("_")):
+            items = (
+                held.items() if isinstance(held, dict) else enumerate(held) if isinstance(held, list | tuple) else ()
+            )
+            for index, item in [("", held), *((f"[{key!r}]", item) for key, item in items)]:
+                if item is call.layer:
+                    return f"{_expression(outer)}.{name}{index}"
+    return f"<the layer {call.layer.name!r}>"

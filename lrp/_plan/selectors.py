@@ -171,4 +171,5 @@ def _reason(selector: Any) -> str:
         return selector.reason
     if isinstance(selector, str | Kind):
         return f"selected by {selector!r}"
-    return f"selected by {'class' if _is_layer_class(selector) else 'predicate'} {getattr(selector, '__name__', '')}".strip()
+    sort = "class" if _is_layer_class(selector) else "predicate"
+    return f"selected by {sort} {getattr(selector, '__name__', '')}".strip()

@@ -7,14 +7,16 @@ import tensorflow as tf
 
 from lrp._tensors import Tensor
 from lrp._trace import ops
-from lrp._trace.graph import Node, Run, Value, ancestors
+from lrp._trace.graph import Level, Node, Run, Value, ancestors
 
 
 def is_curve(node: Node) -> bool:
     """Whether this element-wise operation is not linear in what depends on the input."""
     if node.op in ops.SCALINGS:
         return sum(value.live for value in node.inputs) > 1
-    return node.inputs[1].live if node.op in ops.DIVISIONS else node.op in ops.CURVES | ops.SELECTIONS
+    if node.op in ops.SELECTIONS:
+        return node.inputs[0].live
+    return node.inputs[1].live if node.op in ops.DIVISIONS else node.op in ops.CURVES
 
 
 class Chains:
@@ -52,35 +54,50 @@ class Chains:
         return results is not None and np.allclose(results, function(tf.constant(points))[:, None], 1e-4, 1e-5)
 
     def is_gate(self, value: Value) -> bool:
-        """Whether `value` is, up to copies and a constant factor, a function that goes from 0 to 1 or from 1 to 0."""
-        while True:
-            for source in self.lineage(value):
-                results = self._try(value, source, (-80, -40, -3, -1, -0.3, 0, 0.3, 1, 3, 40, 80))
-                if results is not None and (_rises_to_one(results) or _rises_to_one(results[::-1])):
-                    return True
-            copies = value.op in ops.MOVES or value.op in ops.IDENTITIES
-            scales = (value.op in ops.SCALINGS or value.op in ops.DIVISIONS) and not is_curve(value.producer)
-            if not (copies or scales):
+        """Whether `value` is a function that goes from 0 to 1 or from 1 to 0, or is made of nothing but such gates."""
+        pending, seen = [value], set()
+        while pending:
+            if (value := pending.pop()) in seen or self._is_sigmoidal(value):
+                continue
+            seen.add(value)
+            if not (parts := _parts(value)):
                 return False
-            operands = [x for x in (ops.moved(value.producer) if copies else value.producer.inputs) if x.live]
-            if len(operands) != 1:
-                return bool(operands) and all(map(self.is_gate, operands))
-            value = operands[0]
+            pending += parts
+        return True
+
+    def _is_sigmoidal(self, value: Value) -> bool:
+        points = (-80, -40, -3, -1, -0.3, 0, 0.3, 1, 3, 40, 80)
+        tried = (self._try(value, source, points) for source in self.lineage(value))
+        return any(y is not None and (_rises_to_one(y) or _rises_to_one(y[::-1])) for y in tried)
 
     def _try(self, value: Value, source: Value, points: tuple[float, ...]) -> np.ndarray | None:
         """`value` with all of `source` at each point: a row for each point."""
         if self._example is None or not (source.dtype.is_floating and value.dtype.is_floating):
             return None
-        if all(node.op in ops.IDENTITIES for node in self.between(value, source)):
+        nodes = self.between(value, source)
+        if not any(map(is_curve, nodes)):
             return None
         # One cell is enough, except where a constant broadcasts it.
         shape = [1] * source.shape.rank
-        if any(node.op in ("BiasAdd", "Select", "EnsureShape", "AddN") for node in self.between(value, source)):
+        if any(node.op in ("BiasAdd", "Select", "EnsureShape", "AddN") for node in nodes):
             shape = self._example[source].shape
         fills = (tf.fill(shape, tf.constant(point, source.dtype)) for point in points)
         return np.stack([np.ravel(self._example.supposing({source: x}, value)) for x in fills])
 
 
+def _parts(value: Value) -> list[Value]:
+    """The tensors that `value` copies, resizes, scales, adds or multiplies. It is a gate if they all are."""
+    if value.node is None:
+        return []
+    node, live = value.node, [x for x in value.node.inputs if x.live]
+    if node.op in ops.MOVES or node.op in ops.IDENTITIES | ops.INTERPOLATIONS | {"Pool", "Mean", "Max"}:
+        return [x for x in ops.moved(node) if x.live]
+    if node.op in ops.SCALINGS or (node.op in ops.DIVISIONS and node.inputs[1].level < Level.SIGNAL):
+        return ops.signals(live) or live
+    return live if node.op in ("Add", "AddV2", "AddN", "Maximum") and live == node.inputs else []
+
+
 def _rises_to_one(results: np.ndarray) -> bool:
-    ends = np.allclose(results[:2], 0, atol=1e-3) and np.allclose(results[-2:], 1, atol=1e-3)
+    # A sixth in bfloat16 is off by 0.2%.
+    ends = np.allclose(results[:2], 0, atol=1e-3) and np.allclose(results[-2:], 1, atol=5e-3)
     return ends and bool((np.diff(results, axis=0) >= -1e-6).all())

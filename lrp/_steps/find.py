@@ -3,17 +3,14 @@
 import heapq
 from itertools import count
 
-import keras
-
 from lrp._kinds import Kind
 from lrp._maps.pooling import Reduction
 from lrp._steps import linear, products
 from lrp._steps.chains import Chains, is_curve
 from lrp._steps.recurrent import Recurrent
-from lrp._steps.spelled import Readers, reduced_axes
 from lrp._steps.step import Lookup, Move, Pass, Registered, Step, Unsupported
 from lrp._trace import ops
-from lrp._trace.graph import Call, Level, Node, Value, literal
+from lrp._trace.graph import Call, Level, Node, Readers, Value, literal
 
 _AFFINE = ops.IDENTITIES | ops.ADDITIONS | ops.SCALINGS | ops.DIVISIONS
 _BILINEAR = ops.MATRIX_PRODUCTS | {"Conv2D", "Conv3D", "DepthwiseConv2dNative"}
@@ -54,8 +51,6 @@ class _Finder:
     def _classify(self, node: Node) -> Step:
         op, live = node.op, [value for value in node.inputs if value.live]
         x = node.inputs[:1]
-        if op == "Refused":
-            return Unsupported(node, Kind.UNSUPPORTED, live, node.attrs["reason"], node.attrs["fix"])
         if op == "Linear":
             return linear.Weighted(node, node.attrs["kind"], x)
         if op == "Pool":
@@ -64,10 +59,10 @@ class _Finder:
             return linear.Norm(node, Kind.NORM, x)
         if op == "Recurrent":
             return Recurrent(node, Kind.RECURRENT, [value for value in (*x, *node.inputs[5:]) if value.live])
-        if op == "Softmax":
+        if op in ("Softmax", "LogSoftmax"):
             return products.Softmax(node, Kind.ATTENTION, x, weighs_values=node in self.attention_weights)
         if op == "Registered":
-            return self._registered(node)
+            return Registered.of(node)
         if op in ops.ELEMENTWISE and (step := self._elementwise(node, live)):
             return step
         if op in ops.LOOKUPS and len(live) == 1 and live[0] is node.inputs[op != "OneHot"]:
@@ -76,21 +71,16 @@ class _Finder:
         elif op in ops.MOVES and (moved := [value for value in ops.moved(node) if value.live]):
             return Move(node, Kind.MOVE, moved)
         if node.outputs[0].dtype.is_floating:
-            if op in ops.REDUCTIONS and (axes := reduced_axes(node)) is not None:
+            if op in ops.REDUCTIONS and (axes := ops.reduced_axes(node)) is not None:
                 pool = Reduction(axes, node.attrs["keep_dims"], mean=op != "Sum")
                 return linear.Pool(node, Kind.MAX_POOL if op in ("Max", "Min") else Kind.AVG_POOL, x, pool, op == "Min")
-            if (op in ops.INTERPOLATIONS or op == "Cumsum") and live == x:
-                return linear.FixedWeights(node, Kind.AVG_POOL, x)
             if op in _BILINEAR and len(live) == len(node.inputs) == 2:
                 return self._product(node)
-        return Unsupported(node, Kind.UNSUPPORTED, live, f"uses the operation {op}, which has no rule")
-
-    def _registered(self, node: Node) -> Step:
-        first = node.inputs[: len(keras.tree.flatten(node.attrs["x"]))]
-        if any(value.level == Level.SIGNAL for value in node.inputs[len(first) :]):
-            reason = "is registered, but has inputs besides its first argument"
-            return Unsupported(node, Kind.UNSUPPORTED, [], reason, "pass all of its inputs as one list")
-        return Registered(node, Kind.REGISTERED, [value for value in first if value.live])
+            if op in ops.INTERPOLATIONS or op in ops.ACCUMULATIONS:
+                cells = node.inputs[ops.ACCUMULATIONS.get(op, 0)]
+                if cells.live and not any(value.dtype.is_floating for value in live if value is not cells):
+                    return linear.FixedWeights(node, Kind.AVG_POOL, [cells])
+        return Unsupported(node, Kind.UNSUPPORTED, live)
 
     def _elementwise(self, node: Node, live: list[Value]) -> Step | None:
         output = node.outputs[0]
@@ -162,7 +152,7 @@ class _Finder:
             else:
                 terms.append((sign, value))
         signal = any(value.level == Level.SIGNAL for _, value in terms)
-        carries = [v.level == Level.SIGNAL or (v.live and (not signal or self._reaches_input(v))) for _, v in terms]
+        carries = [v.level == Level.SIGNAL or (v.live and not (signal and self._is_bias(v, node))) for _, v in terms]
         signs, inputs = zip(*(term for term, flag in zip(terms, carries, strict=True) if flag), strict=True)
         constants = [term for term, flag in zip(terms, carries, strict=True) if not flag]
         return linear.Sum(node, Kind.SUM, list(inputs), list(signs), constants, absorbed=absorbed)
@@ -182,8 +172,11 @@ class _Finder:
         operands = [x for part in parts for x in part]
         return operands if all(x.level == Level.SIGNAL for x in operands) else node.inputs
 
+    def _is_bias(self, term: Value, node: Node) -> bool:
+        """Whether a term that comes from masks or ids is a constant beside the signal that `node` adds it to."""
+        return node.outputs[0] in self.scores or not self._reaches_input(term)
+
     def _reaches_input(self, value: Value) -> bool:
-        """Whether relevance can go all the way back from this mask or id. If not, it is an added constant."""
         if value.node is None:
             return True
         step = self._classify(value.node)
@@ -216,7 +209,9 @@ def _terms(node: Node, sign: int) -> list[tuple[int, Value]]:
 
 
 def _adds_tensor(node: Node) -> bool:
-    """Whether this adds a constant that is more than a plain number, such as a bias or a position embedding."""
+    """Whether this brings in constants that are more than a plain number, such as a bias or a position embedding."""
+    if node.op in ops.SELECTIONS:
+        return not is_curve(node) and not all(value.live for value in ops.moved(node))
     constants = [literal(value) for value in node.inputs if not value.live] if node.op in ops.ADDITIONS else []
     return any(constant is None or constant.size > 1 for constant in constants)
 
@@ -232,7 +227,7 @@ def _softmax_behind(value: Value) -> Node | None:
         if not moves and value.op not in ops.SCALINGS | ops.DIVISIONS | {"Norm"}:
             return None
         operands = ops.moved(value.node) if moves or value.op == "Norm" else value.node.inputs
-        signals = [x for x in operands if x.level == Level.SIGNAL]
+        signals = ops.signals(operands)
         if len(signals) != 1:
             return None
         value = signals[0]

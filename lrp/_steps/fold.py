@@ -4,20 +4,20 @@ The node before then makes the folded node's values, and the folded node only ha
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import tensorflow as tf
 
-from lrp._steps import spelled
-from lrp._steps.spelled import Readers
+from lrp._steps import norms, softmaxes
 from lrp._tensors import Tensor, along
 from lrp._trace import ops
-from lrp._trace.graph import Level, Node, Run, Value, ancestors
+from lrp._trace.graph import Level, Node, Readers, Run, Value, ancestors
 
 _KEEP_CHANNELS = ops.RESHAPES | {"BatchToSpaceND"}
 
 
 def readers_of(outputs: Iterable[Value]) -> Readers:
-    """For each value, the nodes that read more than its shape. A model's output counts as read twice."""
+    """A model's output counts as read twice."""
     readers: Readers = {}
     outputs = list(outputs)
     for node in ancestors(outputs):
@@ -31,11 +31,13 @@ def readers_of(outputs: Iterable[Value]) -> Readers:
 
 def simplify(output: Value, readers: Readers, example: Run | None) -> None:
     nodes = [node for node in ancestors([output]) if node.outputs[0].live]
-    for node in nodes if example else ():
-        assert example is not None
-        spelled.rewrite_softmax(node, readers, example)
+    if example:
+        for node in nodes:
+            softmaxes.rewrite(node, readers, example)
+    for node in reversed(nodes):
+        norms.rewrite_batch_norm(node, readers)
     for node in nodes:
-        spelled.rewrite_norm(node)
+        norms.rewrite_norm(node)
         if node.op == "BatchNorm":
             _fold_batch_norm(node, readers)
         elif node.op in ("Add", "AddV2", "BiasAdd", "Mul") and len(node.inputs) == 2:
@@ -70,34 +72,44 @@ def _fold_constant(node: Node, x: Value, constant: Value, readers: Readers) -> N
     """A layer that spells out xW + b, or a normalisation's gamma and beta, is then the same as the built-in one."""
     if not constant.shape.is_fully_defined() or x.shape.as_list() != node.outputs[0].shape.as_list():
         return
-    rank = x.shape.rank
-    long_axes = [rank - constant.shape.rank + axis for axis, length in enumerate(constant.shape) if length > 1]
-    axis = 1 if node.attrs.get("data_format") == "NCHW" else long_axes[0] if long_axes else rank - 1
-    source, axis = _only_source(x, axis, readers)
+    axes = [1 - x.shape.rank] if node.attrs.get("data_format") == "NCHW" else norms.long_axes(constant)
+    source = _only_source(x, None, readers)[0]
     if source is None or source.call is not node.call or source.outputs[0].dtype != x.dtype:
         return
-    source_rank = source.outputs[0].shape.rank
-    if source.op == "Norm" and ops.behind(x) is source.outputs[0] and node.op != "BiasAdd":
+    if source.op == "Norm" and ops.behind(x) is source.outputs[0] and node.attrs.get("data_format") != "NCHW":
         operand, scale, shift = source.inputs
         if node.op == "Mul":
             scale = source.derive(tf.multiply, scale, constant)
         source.inputs = [operand, scale, source.derive(tf.multiply if node.op == "Mul" else tf.add, shift, constant)]
-    elif source.op == "Linear" and node.op != "Mul" and len(source.inputs) == 2 and len(long_axes) <= 1:
-        if axis not in (source.attrs["map"].channel_axes(source_rank) or (source_rank - 1,)):
+    elif source.op == "Linear" and node.op != "Mul" and len(source.inputs) == 2:
+        if (shape := _bias_shape(source, x, constant, axes)) is None:
             return
-        source.inputs.append(source.derive(lambda b: along(tf.reshape(b, [-1]), axis, source_rank), constant))
+        source.inputs.append(source.derive(lambda b: tf.reshape(b, shape), constant))
     else:
         return
     _hand_on(node, x)
 
 
-def _only_source(x: Value, axis: int, readers: Readers) -> tuple[Node | None, int]:
+def _bias_shape(linear: Node, x: Value, constant: Value, axes: list[int]) -> list[int] | None:
+    """A constant that varies along these axes of x is a bias of this shape, unless it varies by position."""
+    z, size = linear.outputs[0], constant.shape.num_elements()
+    units = linear.attrs.get("units") or [a - z.shape.rank for a in linear.attrs["map"].channel_axes(z.shape.rank)]
+    if not axes:
+        return []
+    if ops.behind(x) is z:
+        fitted = [x.shape[axis] if axis in axes else 1 for axis in range(axes[0], 0)]
+        return fitted if set(axes) <= set(units) else None
+    # Reshapes lie between, which keep the order of the last cells.
+    return [size] if units == [-1] and size == z.shape[-1] == x.shape[axes[0] :].num_elements() else None
+
+
+def _only_source(x: Value, axis: int | None, readers: Readers) -> tuple[Node | None, Any]:
     """The node that made x for no other reader, seen through copies, and which of its output's axes `axis` is."""
     while x.node is not None and len(readers[x]) == 1:
         if x.op not in ops.IDENTITIES | _KEEP_CHANNELS:
             return x.node, axis
         before = x.node.inputs[0]
-        if x.op in _KEEP_CHANNELS:
+        if x.op in _KEEP_CHANNELS and axis is not None:
             if axis != x.shape.rank - 1 or x.shape[-1] is None or before.shape[-1:] != x.shape[-1:]:
                 break
             axis = before.shape.rank - 1

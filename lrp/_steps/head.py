@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -27,11 +28,13 @@ class Head:
 def find_head(output: Value, chains: Chains, example: Run | None) -> Head:
     renamed: dict[Value, Value] = {}
     sigmoids: list[Value] = []
+    softmaxes: list[Node] = []
 
     def strip(value: Value) -> Value:
         if value.op in ("Softmax", "LogSoftmax"):
             x = value.producer.inputs[0]
-            renamed[value] = strip(x) if ops.behind(x).op == "Softmax" else x
+            renamed[value] = strip(x) if ops.behind(x).op in ("Softmax", "LogSoftmax") else x
+            softmaxes.append(value.producer)
         elif value.op in ops.IDENTITIES or value.op in ops.MOVES:
             node = value.producer
             stripped = {x: strip(x) for x in ops.moved(node) if x.live}
@@ -46,21 +49,27 @@ def find_head(output: Value, chains: Chains, example: Run | None) -> Head:
         return renamed.get(value, value)
 
     logits = strip(output)
-    axis = _normalised_axis(example[output]) if example and renamed and not sigmoids else None
+    axis = _class_axis(softmaxes, output, example) if example and softmaxes and not sigmoids else None
     return Head(logits, bool(sigmoids), channel_axis(output) if axis is None else axis, renamed)
 
 
 def channel_axis(value: Value) -> int:
-    """The last axis, unless the nearest layer before `value` that knows of data formats puts channels first."""
-    rank = value.shape.rank
-    while value.node is not None and value.shape.rank == rank:
-        if data_format := getattr(value.node.call.layer, "data_format", None):
-            recurrent = hasattr(value.node.call.layer, "cell") and value.node.call.layer.return_sequences
-            return rank - 1 if data_format == "channels_last" else min(1 + recurrent, rank - 1)
-        operands = [x for x in value.node.inputs if x.live]
-        if not operands or value.op in ("Transpose", "Linear"):
+    """The last axis, unless the nearest step before `value` that knows of data formats puts channels first."""
+    folded, rank = 0, value.shape.rank  # TimeDistributed folds axes into the batch
+    while (node := value.node) is not None:
+        layer, folds_time = node.call.layer, isinstance(node.call.layer, keras.layers.TimeDistributed)
+        if value.shape.rank != rank - folded:
+            break
+        if node.op == "Linear":
+            return folded + (node.attrs["map"].channel_axes(value.shape.rank) or (value.shape.rank - 1,))[0]
+        if data_format := getattr(layer, "data_format", None):
+            recurrent = hasattr(layer, "cell") and layer.return_sequences
+            return rank - 1 if data_format == "channels_last" else min(folded + 1 + recurrent, rank - 1)
+        operands = [x for x in node.inputs if x.live]
+        if not operands or value.op == "Transpose":
             break
         value = operands[0]
+        folded += folds_time and value.shape.rank < rank - folded
     return rank - 1
 
 
@@ -82,11 +91,12 @@ def _copy(node: Node, inputs: list[Value]) -> Node:
     return copy
 
 
-def _normalised_axis(output: tf.Tensor) -> int | None:
-    """The axis along which probabilities, or their logarithms, add up to 1."""
-    y = np.asarray(output, np.float64)
-    for p in (y, np.exp(np.minimum(y, 1))):
-        for axis in reversed(range(1, y.ndim)):
-            if y.shape[axis] > 1 and np.allclose(p.sum(axis), 1, atol=1e-4):
-                return axis
-    return None
+def _class_axis(softmaxes: list[Node], output: Value, example: Run) -> int | None:
+    """The axis along which the output adds up to 1, tried with random probabilities, since uniform ones mislead."""
+    random, probabilities = np.random.default_rng(0), {}
+    for node in softmaxes:
+        value = node.outputs[0]
+        p = random.uniform(0.1, 1, example[value].shape)
+        probabilities[value] = tf.constant(p / p.sum(node.attrs["axes"], keepdims=True), value.dtype)
+    y = np.asarray(example.supposing(probabilities, output))
+    return next((axis for axis in reversed(range(1, y.ndim)) if np.allclose(y.sum(axis), 1, atol=1e-4)), None)

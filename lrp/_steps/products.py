@@ -76,6 +76,7 @@ class Softmax(Step):
     def prepare(self, run: Run, rule: Rule) -> Backward:
         if isinstance(rule, ValueOnly):
             return lambda relevance: Shares([None])
-        x = run[self.inputs[0]]
-        step = _nonlinear.Softmax(tf.where(x > _MASKED, x, 0), run[self.node.outputs[0]], self.node.attrs["axes"])
+        x, y = run[self.inputs[0]], run[self.node.outputs[0]]
+        p = tf.exp(y) if self.node.op == "LogSoftmax" else y  # the logarithm is an activation
+        step = _nonlinear.Softmax(tf.where(x > _MASKED, x, 0), p, self.node.attrs["axes"])
         return lambda relevance: Shares([rule.propagate(step, relevance)])

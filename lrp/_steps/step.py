@@ -14,6 +14,7 @@ from lrp._kinds import Kind
 from lrp._tensors import Tensor, pull_back, relevance_dtype, unbroadcast
 from lrp._trace import ops
 from lrp._trace.graph import Node, Run, Value, literal
+from lrp._trace.registry import Slot, filled
 from lrp.rules import Rule
 
 
@@ -133,32 +134,39 @@ class Lookup(Step):
 class Registered(Step):
     """A layer whose relevance the user's own function hands on."""
 
+    @classmethod
+    def of(cls, node: Node) -> Registered:
+        slots = [slot for slot in keras.tree.flatten(node.attrs["x"]) if isinstance(slot, Slot)]
+        return cls(node, Kind.REGISTERED, [node.inputs[slot.place] for slot in slots if node.inputs[slot.place].live])
+
     def prepare(self, run: Run, rule: None) -> Backward:
-        layer, attrs, pack = self.node.call.layer, self.node.attrs, keras.tree.pack_sequence_as
-        operands = self.node.inputs[: len(keras.tree.flatten(attrs["x"]))]
-        xs, ys = [run[value] for value in operands], [run[value] for value in self.node.outputs]
+        node, attrs = self.node, self.node.attrs
+        x = filled(attrs["x"], lambda slot: run[node.inputs[slot.place]])
+        y = filled(attrs["y"], lambda slot: run[node.outputs[slot.place]])
 
         def backward(*relevance: Tensor | None) -> Shares:
-            filled = [zeros_for(y) if r is None else r for r, y in zip(relevance, ys, strict=True)]
-            result = attrs["propagate"](layer, pack(attrs["x"], xs), pack(attrs["y"], ys), pack(attrs["y"], filled))
-            shares = keras.tree.flatten(result)
-            if len(shares) != len(xs) or not all(
-                tf.is_tensor(r) and r.shape.is_compatible_with(x.shape) for r, x in zip(shares, xs, strict=True)
+            each = [zeros_for(run[value]) if r is None else r for r, value in zip(relevance, node.outputs, strict=True)]
+            result = attrs["propagate"](node.call.layer, x, y, filled(attrs["y"], lambda slot: each[slot.place]))
+            slots, shares = keras.tree.flatten(attrs["x"]), keras.tree.flatten(result)
+            pairs = [(node.inputs[s.place], r) for s, r in zip(slots, shares, strict=False) if isinstance(s, Slot)]
+            if len(shares) != len(slots) or not all(
+                tf.is_tensor(r) and r.shape.is_compatible_with(value.shape) for value, r in pairs
             ):
                 raise Error(
-                    f"The function registered for layer '{self.node.call.path}' returned "
-                    f"{[getattr(r, 'shape', r) for r in shares]} for inputs of shape {[x.shape for x in xs]}. "
-                    "Return the relevance of x, with the structure and shapes of x."
+                    f"The function registered for layer '{node.call.path}' returned {_shapes(result)} for an x of "
+                    f"shape {_shapes(x)}. Return the relevance of x, with the structure and shapes of x."
                 )
-            return Shares([r for r, value in zip(shares, operands, strict=True) if value.live])
+            return Shares([r for value, r in pairs if value.live])
 
         return backward
 
 
-@dataclass(eq=False)
+def _shapes(structure: Any) -> Any:
+    return keras.tree.map_structure(lambda x: x.shape if tf.is_tensor(x) else type(x).__name__, structure)
+
+
 class Unsupported(Step):
-    reason: str
-    fix: str | None = None  # None where `lrp.register` is the fix
+    """An operation without a rule. Its inputs let the search go on, so that one error can list them all."""
 
 
 def zeros_for(x: Tensor) -> Tensor:

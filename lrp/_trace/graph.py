@@ -85,6 +85,10 @@ class Node:
         return node.outputs[0]
 
 
+# For each value, the nodes that read more than its shape.
+Readers = dict[Value, list[Node]]
+
+
 def ancestors(values: Iterable[Value], stop: Callable[[Value], bool] = lambda value: False) -> list[Node]:
     """The nodes that these values are computed from, each after its inputs, not looking behind `stop` values."""
     order: list[Node] = []

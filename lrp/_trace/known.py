@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from lrp import _tensorflow
 from lrp._kinds import Kind
 from lrp._maps.base import LinearMap, channels_back, channels_last
 from lrp._maps.convolution import Convolution, Transposed
@@ -28,10 +29,21 @@ Emit = Callable[..., list[Tensor]]
 _HARMLESS = re.compile(r"__.*|.*(build|config|_own_variables)|compute_(mask|output_.*)|quantize")
 
 
-def find(layer: keras.Layer) -> Callable[..., Any] | None:
+def rewrites(model: keras.Layer) -> dict[keras.Layer, Callable[..., Any]]:
+    """The function for each known layer of a model whose calls are not intercepted yet."""
+    return {layer: rewrite for layer in _tensorflow.all_layers(model) if (rewrite := _find(layer))}
+
+
+def is_built_in(layer: keras.Layer) -> bool:
+    """Whether the layer's own call runs no code but that of Keras."""
+    public = getattr(keras.layers, type(layer).__name__, None) is type(layer) and type(layer) is not layers.Lambda
+    return public or (isinstance(layer, keras.Model) and type(layer).call.__module__.startswith("keras."))
+
+
+def _find(layer: keras.Layer) -> Callable[..., Any] | None:
     """The function that rewrites this layer, unless a subclass or a patch has changed what the layer computes."""
     base = next((base for base in type(layer).__mro__ if base in _KNOWN), None)
-    if base is None or not is_stock(layer, base):
+    if base is None or not is_stock(layer, base) or refusal(layer):
         return None
     if isinstance(layer, layers.RNN) and not recurrent.has_stock_cells(layer, is_stock):
         return None
@@ -53,28 +65,9 @@ def refusal(layer: keras.Layer) -> Primitive | None:
             "is stateful, so its output depends on earlier batches",
             "build it with stateful=False and pass the whole sequence, or its `initial_state`",
         )
+    if isinstance(layer, layers.TextVectorization):
+        return primitives.refused("splits text", "apply it first, and explain the rest of the model on its token ids")
     return None
-
-
-def registered(layer: keras.Layer, propagate: Any, args: Any, kwargs: Any) -> Callable[[Any], Primitive]:
-    """A layer of `lrp.register` is one node, which calls the layer again whenever it runs."""
-    flat = keras.tree.flatten((args, kwargs))
-    dtypes = {place: x.dtype for place, x in enumerate(flat) if tf.is_tensor(x)}
-    template = keras.tree.map_structure(lambda x: 0 if tf.is_tensor(x) else x, (args, kwargs))
-    first = keras.tree.map_structure(lambda _: 0, args[0] if args else next(iter(kwargs.values())))
-
-    def compute(*tensors: Tensor) -> list[Tensor]:
-        filled = keras.tree.flatten(template)
-        for (place, dtype), x in zip(dtypes.items(), tensors, strict=True):
-            filled[place] = tf.cast(x, dtype)
-        args, kwargs = keras.tree.pack_sequence_as(template, filled)
-        return [tf.cast(y, work_dtype(y.dtype)) for y in keras.tree.flatten(layer(*args, **kwargs))]
-
-    def primitive(outputs: Any) -> Primitive:
-        attrs = {"propagate": propagate, "x": first, "y": keras.tree.map_structure(lambda _: 0, outputs)}
-        return Primitive("Registered", compute, attrs)
-
-    return primitive
 
 
 def _wide(layer: keras.Layer, x: Any) -> Tensor:
@@ -164,18 +157,9 @@ def _adaptive_pool(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
 
 def _batch_norm(emit: Emit, layer: Any, inputs: Tensor, training: Any = None, mask: Any = None) -> Tensor:
     x = _wide(layer, inputs)
-    weights = [
-        layer.moving_mean,
-        layer.moving_variance,
-        layer.gamma if layer.scale else 1,
-        layer.beta if layer.center else 0,
-    ]
-
-    def affine(mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor) -> list[Tensor]:
-        scale = gamma * tf.math.rsqrt(variance + layer.epsilon)
-        return [scale, beta - mean * scale]
-
-    scale, shift = affine(*(tf.cast(weight, x.dtype) for weight in weights))
+    mean, variance = _wide(layer, layer.moving_mean), _wide(layer, layer.moving_variance)
+    scale = tf.math.rsqrt(variance + layer.epsilon) * _wide(layer, layer.gamma if layer.scale else 1)
+    shift = _wide(layer, layer.beta if layer.center else 0) - mean * scale
     return tf.cast(emit(primitives.batch_norm(layer.axis % x.shape.rank), x, scale, shift)[0], layer.compute_dtype)
 
 

@@ -1,6 +1,10 @@
 """The table of TensorFlow operations that relevance can pass."""
 
-from lrp._trace.graph import Node, Value
+from collections.abc import Iterable
+
+import numpy as np
+
+from lrp._trace.graph import Level, Node, Value, literal
 
 
 def _names(text: str) -> frozenset[str]:
@@ -8,7 +12,7 @@ def _names(text: str) -> frozenset[str]:
 
 
 SHAPE_ONLY = _names("Shape ShapeN Size Rank ZerosLike OnesLike")
-IDENTITIES = _names("Identity StopGradient Cast EnsureShape CheckNumerics PreventGradient Snapshot")
+IDENTITIES = _names("Identity StopGradient Cast EnsureShape CheckNumerics PreventGradient Snapshot Conj")
 ADDITIONS = _names("Add AddV2 Sub BiasAdd AddN")
 SCALINGS = _names("Mul MulNoNan Neg")
 DIVISIONS = _names("RealDiv Div DivNoNan")
@@ -18,7 +22,7 @@ CURVES = _names(
     Erfc Erfinv Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Reciprocal Inv Pow Maximum Minimum ClipByValue
     Round Rint Floor Ceil FloorDiv FloorMod Mod SquaredDifference Xlogy Xlog1py Xdivy Lgamma Digamma Bucketize Greater
     GreaterEqual Less LessEqual Equal NotEqual LogicalAnd LogicalOr LogicalNot IsFinite IsNan IsInf LookupTableFindV2
-    AsString StringToHashBucketFast StringToHashBucketStrong"""
+    AsString StringToHashBucketFast StringToHashBucketStrong FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars"""
 )
 ELEMENTWISE = IDENTITIES | ADDITIONS | SCALINGS | DIVISIONS | SELECTIONS | CURVES
 NON_NEGATIVE = _names("Relu Relu6 Sigmoid Softmax Softplus Exp Abs Square Sqrt Rsqrt SquaredDifference")
@@ -29,6 +33,8 @@ MATRIX_PRODUCTS = _names("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum"
 LOOKUPS = _names("GatherV2 ResourceGather OneHot")
 # Linear in their first operand, with weights that are built in.
 INTERPOLATIONS = _names("ResizeBilinear ResizeBicubic ScaleAndTranslate")
+# Operations that add cells up, and the operand that those come from.
+ACCUMULATIONS = {"Cumsum": 0, "ScatterNd": 1, "UnsortedSegmentSum": 0, "SegmentSum": 0, "Einsum": 0}
 
 RESHAPES = _names("Reshape Squeeze ExpandDims")
 # Operations that copy cells without arithmetic, and the operands that they copy from.
@@ -38,7 +44,7 @@ MOVES: dict[str, slice] = {
         | _names(
             """Transpose StridedSlice Slice Pad MirrorPad Unpack SplitV Tile BroadcastTo GatherV2 GatherNd ReverseV2
             ReverseSequence Roll SpaceToBatchND BatchToSpaceND DepthToSpace SpaceToDepth ExtractImagePatches
-            ExtractVolumePatches ResizeNearestNeighbor MatrixBandPart MatrixDiagPartV3 TopKV2"""
+            ExtractVolumePatches ResizeNearestNeighbor MatrixBandPart MatrixDiagPartV3 MatrixDiagV3 TopKV2"""
         ),
         slice(1),
     ),
@@ -51,12 +57,21 @@ MOVES: dict[str, slice] = {
     "SelectV2": slice(1, 3),
 }
 # Moves that fill cells with zeros of their own.
-PADDINGS = _names("Pad SpaceToBatchND ExtractImagePatches ExtractVolumePatches MatrixBandPart")
+PADDINGS = _names("Pad SpaceToBatchND ExtractImagePatches ExtractVolumePatches MatrixBandPart MatrixDiagV3")
 
 
 def moved(node: Node) -> list[Value]:
     """The operands that a move or an identity copies from."""
     return node.inputs[MOVES.get(node.op, slice(1))]
+
+
+def reduced_axes(node: Node) -> tuple[int, ...] | None:
+    axes = literal(node.inputs[1])
+    return None if axes is None else tuple(sorted({int(axis) % node.inputs[0].shape.rank for axis in np.ravel(axes)}))
+
+
+def signals(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if value.level == Level.SIGNAL]
 
 
 def behind(value: Value, ops: frozenset[str] = IDENTITIES) -> Value:

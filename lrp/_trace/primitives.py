@@ -8,13 +8,18 @@ import tensorflow as tf
 from lrp._kinds import Kind
 from lrp._maps.base import LinearMap
 from lrp._maps.pooling import Pooling
-from lrp._tensors import Tensor, add_bias, along
+from lrp._tensors import Tensor, add_bias, along, work_dtype
 
 
 class Primitive(NamedTuple):
     op: str
     compute: Callable[..., list[Tensor]]
     attrs: dict[str, Any]
+
+
+def apply(primitive: Primitive, *inputs: Tensor) -> list[Tensor]:
+    tensors = map(tf.convert_to_tensor, inputs)
+    return primitive.compute(*(tf.cast(x, work_dtype(x.dtype)) for x in tensors))
 
 
 def linear(map: LinearMap, kind: Kind, label: str = "linear") -> Primitive:
@@ -65,10 +70,10 @@ def softmax(axes: tuple[int, ...], log: bool = False) -> Primitive:
     return Primitive("LogSoftmax" if log else "Softmax", compute, {"axes": axes})
 
 
-def refused(reason: str, fix: str) -> Primitive:
-    """Stands for something that cannot even be run again."""
+def refused(reason: str, fix: str, *, registrable: bool = False) -> Primitive:
+    """Stands for something that cannot even be run again. `registrable` if `lrp.register` is another fix."""
 
     def compute(*tensors: Tensor) -> list[Tensor]:
         raise AssertionError("a graph with a refused node is never run")
 
-    return Primitive("Refused", compute, {"reason": reason, "fix": fix})
+    return Primitive("Refused", compute, {"reason": reason, "fix": fix, "registrable": registrable})

@@ -9,6 +9,7 @@ from lrp._maps.base import Function, LinearMap
 from lrp._maps.convolution import Convolution, Transposed
 from lrp._maps.dense import Einsum, Matrix
 from lrp._maps.pooling import Windows
+from lrp._tensors import divide
 from lrp._trace import ops, primitives
 from lrp._trace.graph import Node, Value
 
@@ -28,6 +29,8 @@ def as_primitive(node: Node) -> None:
         _become(node, primitives.pool(windows, _POOLS[node.op]), node.inputs)
     elif node.op in ops.MATRIX_PRODUCTS and len(node.inputs) == 2:
         _matrix_product(node)
+    elif node.op == "LRN":
+        _local_response_norm(node)
 
 
 def _become(node: Node, primitive: primitives.Primitive, inputs: list[Value]) -> None:
@@ -79,15 +82,31 @@ def _transposed(node: Node) -> None:
 
 
 def _matrix_product(node: Node) -> None:
+    """`units` are the output's axes, counted from the end, that come from the weights. A bias varies along no other."""
     (a, b), product = node.inputs, node.compute
     map: LinearMap
     if _weighs(a, b):
+        place = 1
         if node.op == "Einsum":
             map = Einsum(node.attrs["equation"])
         elif b.shape.rank == 2 and not (node.attrs.get("transpose_a") or node.attrs.get("adj_x")):
             map = Matrix(bool(node.attrs.get("transpose_b") or node.attrs.get("adj_y")))
         else:
             map = Function(lambda x, w: product(x, w)[0])
-        _become(node, primitives.linear(map, Kind.DENSE), [a, b])
     elif _weighs(b, a):
-        _become(node, primitives.linear(Function(lambda x, w: product(w, x)[0]), Kind.DENSE), [b, a])
+        place, map = 0, Function(lambda x, w: product(w, x)[0])
+    else:
+        return
+    units = [place - 2]
+    if node.op == "Einsum":
+        operands, result = node.attrs["equation"].split("->")
+        labels = enumerate(reversed(result.split("...")[-1]), 1)
+        units = [-axis for axis, label in labels if label in operands.split(",")[place]]
+    _become(node, primitives.linear(map, Kind.DENSE), [a, b] if place else [b, a])
+    node.attrs["units"] = units
+
+
+def _local_response_norm(node: Node) -> None:
+    (x,), response = node.inputs, node.compute
+    scale = node.derive(lambda x: divide(response(x)[0], x), x)
+    _become(node, primitives.norm(()), [x, scale, node.derive(lambda: tf.zeros([], x.dtype))])

@@ -1,12 +1,19 @@
 """Layers that users teach the library."""
 
+import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import keras
+import tensorflow as tf
 
 from lrp._errors import Error
+from lrp._tensors import Tensor, work_dtype
+from lrp._trace.intercept import intercepted
+from lrp._trace.primitives import Primitive
 
 Propagate = Callable[[Any, Any, Any, Any], Any]
 
@@ -17,9 +24,10 @@ changes = 0  # lets an analyzer see that its trace is out of date
 def register(layer: type[keras.Layer] | keras.Layer, propagate: Propagate) -> None:
     """Say how relevance passes through a layer of your own, or through every layer of a class.
 
-    `propagate(layer, x, y, relevance)` gets the layer, its first argument x, its output y, and the relevance of y. It
-    returns the relevance of x, with the structure and shapes of x. It runs inside a compiled graph, so write it with
-    TensorFlow or `keras.ops`. The layer's own `call` still computes y, and may use any operation.
+    `propagate(layer, x, y, relevance)` gets the layer, its input x, its output y, and the relevance of y. It returns
+    the relevance of x, with the structure and shapes of x. x is the layer's first argument; where other arguments are
+    floating-point tensors too, it is the list of them all. The function runs inside a compiled graph, so write it with
+    TensorFlow or `keras.ops`. The layer's own `call` still computes y, and may use any TensorFlow operation.
     """
     global changes
     if not isinstance(layer, keras.Layer) and not (isinstance(layer, type) and issubclass(layer, keras.Layer)):
@@ -34,3 +42,36 @@ def lookup(layer: keras.Layer) -> Propagate | None:
     """A class's entry also covers the subclasses that keep its `call`."""
     classes = [base for base in type(layer).__mro__ if getattr(base, "call", None) is type(layer).call]
     return next((_registered[key] for key in (layer, *classes) if key in _registered), None)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands in a structure for one of a node's inputs or outputs."""
+
+    place: int
+    dtype: tf.DType
+
+
+def filled(template: Any, function: Callable[[Slot], Any]) -> Any:
+    return keras.tree.map_structure(lambda item: function(item) if isinstance(item, Slot) else item, template)
+
+
+def primitive(layer: keras.Layer, propagate: Propagate, args: Any, kwargs: Any, outputs: Any) -> Primitive:
+    """Reads every tensor among the arguments, and calls the layer again whenever it runs."""
+    arguments = _template((args, kwargs))
+    first, *others = inspect.signature(layer.call).bind(*arguments[0], **arguments[1]).arguments.values()
+    floats = [a for a in others if any(isinstance(x, Slot) and x.dtype.is_floating for x in keras.tree.flatten(a))]
+
+    def compute(*tensors: Tensor) -> list[Tensor]:
+        args, kwargs = filled(arguments, lambda slot: tf.identity(tf.cast(tensors[slot.place], slot.dtype)))
+        with intercepted(layer):
+            results = keras.tree.flatten(layer(*args, **kwargs))
+        return [tf.cast(y, work_dtype(y.dtype)) for y in results if tf.is_tensor(y)]
+
+    attrs = {"propagate": propagate, "x": [first, *floats] if floats else first, "y": _template(outputs)}
+    return Primitive("Registered", compute, attrs)
+
+
+def _template(structure: Any) -> Any:
+    places = count()
+    return keras.tree.map_structure(lambda x: Slot(next(places), x.dtype) if tf.is_tensor(x) else x, structure)

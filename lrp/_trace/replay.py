@@ -69,11 +69,13 @@ def _refusal(name: str, definition: Any) -> Primitive | None:
     if "Random" in name or "TruncatedNormal" in name or "Multinomial" in name:
         return refused("draws random numbers even at inference", "make the draw depend on `training`")
     if "PyFunc" in name:
-        return refused("runs Python code that cannot be traced", "write it with keras.ops")
+        return refused("runs Python code that cannot be traced", "write it with keras.ops", registrable=True)
     if "PartitionedCall" in name or name == "XlaCallModule":
-        return refused("calls a compiled function whose layers are hidden", "build the model from Keras layers")
+        reason = "calls a compiled function whose layers are hidden"
+        return refused(reason, "build that part from Keras layers", registrable=True)
     if any("func" in attr.type for attr in definition.attr):
-        return refused(f"uses control flow ({name})", "use a Python loop or keras.ops.where; for an RNN, unroll=True")
+        fix = "use a Python loop or keras.ops.where (for an RNN, unroll=True)"
+        return refused(f"uses control flow ({name})", fix, registrable=True)
     if (definition.is_stateful and not name.startswith(_STATEFUL_BUT_HARMLESS)) or not hasattr(tf.raw_ops, name):
         return refused(f"uses {name}, which has state or cannot be run again", "do that outside the model")
     return None

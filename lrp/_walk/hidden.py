@@ -27,18 +27,23 @@ def outputs_of(program: Program, name: str, use: str) -> list[Any]:
     holders = {v: s._step.node.outputs[0] for s in program.steps for v in s._step.absorbed if s.rule is None}
     holders |= {v: v for s in program.steps for v in (*s._step.inputs, *s._step.node.outputs)}
 
-    def holder(value: Any) -> Value:
-        if not isinstance(value, Value):
-            raise Error(f"{use} names {name!r}, which returns something that is not a tensor. Name another layer.")
+    def holder(value: Value) -> Value:
         value = program.head.renamed.get(value, value)
         return holders.get(value, value)
 
-    found = [keras.tree.map_structure(holder, call.outputs) for call in exact or calls]
+    found = [keras.tree.map_structure(holder, _varying(call.outputs)) for call in exact or calls]
     if not any(value in holders or value is program.head.logits for value in keras.tree.flatten(found)):
         raise Error(
             f"{use} names {name!r}, which no relevance passes on its way to the input. Name a layer in the plan."
         )
     return found
+
+
+def _varying(outputs: Any) -> Any:
+    """What a layer returns, without anything that cannot hold relevance, such as None or a constant."""
+    flat = keras.tree.flatten(outputs)
+    kept = [value for value in flat if isinstance(value, Value) and value.live and value.shape.rank]
+    return outputs if len(kept) == len(flat) else kept[0] if len(kept) == 1 else kept
 
 
 @dataclass(frozen=True, eq=False)

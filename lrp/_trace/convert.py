@@ -1,0 +1,84 @@
+"""Turn the tensors of a traced function into values and nodes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from lrp._tensors import Tensor, work_dtype
+from lrp._trace import ops, primitives, recognise, replay
+from lrp._trace.graph import Call, Level, Node, Value
+from lrp._trace.primitives import Primitive
+
+# The operations that stand for a primitive, with its operands.
+Emitted = dict[tf.Operation, tuple[Primitive, list[Tensor]]]
+
+_MAKE_SIGNALS = ("OneHot", "Linear", "Recurrent", "Registered", "Refused", "BatchNorm", "Norm")
+
+
+class Converter:
+    """Gives the value for a tensor, and leaves anything else as it is. Only operations that are read are converted."""
+
+    def __init__(self, concrete: Any, inputs: list[Tensor], emitted: Emitted, call_at: Callable[[int], Call]) -> None:
+        operations = concrete.graph.get_operations()
+        self.half_precision = any(y.dtype != work_dtype(y.dtype) for op in operations for y in op.outputs)
+        self._order = {op: index for index, op in enumerate(operations)}
+        self._values = {x.ref(): _input_value(x) for x in inputs}
+        self._emitted, self._call_at = dict(emitted), call_at
+        placeholders = concrete.inputs[len(concrete.inputs) - len(concrete.captured_inputs) :]
+        for inside, outside in zip(placeholders, concrete.captured_inputs, strict=True):
+            self._emitted[inside.op] = (replay.captured(outside), [])
+        refusal = primitives.refused("reads a variable that the model changes at inference", "keep it constant")
+        for handle in {op.inputs[0].op for op in operations if op.type.startswith(("Assign", "ResourceScatter"))}:
+            self._emitted.update({op: (refusal, []) for op in handle.outputs[0].consumers() if op.outputs})
+
+    def __call__(self, tensor: Any) -> Any:
+        if not tf.is_symbolic_tensor(tensor):
+            return tensor
+        stack = [tensor]
+        while stack:  # a loop, since a deep model would overflow the call stack
+            if stack[-1].ref() in self._values:
+                stack.pop()
+                continue
+            op = stack[-1].op
+            primitive, operands = self._emitted.get(op) or (None, op.inputs)
+            if missing := [x for x in operands if x.ref() not in self._values]:
+                stack += missing
+                continue
+            inputs, index = [self._values[x.ref()] for x in operands], self._order[op]
+            made = _outputs(primitive or replay.replayed(op), inputs, op.outputs, self._call_at(index), index)
+            self._values.update({y.ref(): value for y, value in zip(op.outputs, made, strict=True)})
+        return self._values[tensor.ref()]
+
+
+def _input_value(x: Tensor) -> Value:
+    # Narrow integers are pixels or samples of a signal; wide ones are ids or masks.
+    measured = x.dtype.is_floating or (x.dtype.is_integer and x.dtype.size <= 2)
+    return Value(work_dtype(x.dtype), x.shape, Level.SIGNAL if measured else Level.DISCRETE)
+
+
+def _outputs(
+    primitive: Primitive, inputs: list[Value], outputs: Sequence[Tensor], call: Call, index: int
+) -> list[Value]:
+    if primitive.op == "IdentityN":  # what is left of a custom gradient
+        identity = Primitive("Identity", lambda x: [x], {})
+        return [_outputs(identity, [x], [y], call, index)[0] for x, y in zip(inputs, outputs, strict=True)]
+    node = Node(primitive.op, inputs, primitive.compute, primitive.attrs, call, index)
+    node.outputs = [Value(work_dtype(y.dtype), y.shape, Level.FIXED, node) for y in outputs]
+    recognise.as_primitive(node)
+    for value in node.outputs:
+        value.level = _level(node, value)
+    return node.outputs
+
+
+def _level(node: Node, value: Value) -> Level:
+    level = max((operand.level for operand in node.inputs), default=Level.FIXED)
+    # Counting along a padding mask gives positions, and a range up to a length does too.
+    if node.op in ops.SHAPE_ONLY or (node.op in ("Cumsum", "Range") and value.dtype.is_integer):
+        return min(level, Level.SHAPED)
+    if level < Level.DISCRETE:
+        return level
+    if not (value.dtype.is_floating or value.dtype.is_complex):
+        return level if node.op in ops.MOVES or node.op == "Identity" else Level.DISCRETE
+    looks_up = node.op in ops.LOOKUPS and not node.inputs[0].live
+    return Level.SIGNAL if looks_up or node.op in _MAKE_SIGNALS else level
