@@ -19,10 +19,10 @@ from .tiny import assert_same, batch, chain, convnet, dense, gradient_times_inpu
 class Counting(layers.Layer):
     """Its Python body runs only while a graph is being traced."""
 
-    calls = 0
+    _calls = 0  # Private, since a change of a public attribute is a reason to trace again.
 
     def call(self, x):
-        self.calls += 1
+        self._calls += 1
         return 2 * x
 
 
@@ -97,10 +97,10 @@ def test_nothing_is_traced_again_for_a_new_target_or_batch_size():
     counting = Counting()
     analyzer = lrp.Analyzer(chain((2,), dense(np.eye(2)), counting, dense(np.eye(2))))
     analyzer.explain(noise(2, 2))
-    traced = counting.calls
+    traced = counting._calls
     for size, target in [(1, 0), (5, 1), (3, [0, 1, 0]), (40, None)]:
         analyzer.explain(noise(size, 2), target)
-    assert counting.calls == traced
+    assert counting._calls == traced
 
 
 def test_varying_lengths_cost_a_bounded_number_of_traces():
@@ -109,9 +109,9 @@ def test_varying_lengths_cost_a_bounded_number_of_traces():
     analyzer, calls = lrp.Analyzer(model, rules=rules.Z()), []
     for length in range(3, 23):
         x = noise(1, length, 2)
-        expected, before = gradient_times_input(model, x, 0), counting.calls
+        expected, before = gradient_times_input(model, x, 0), counting._calls
         assert_same(analyzer.explain(x, 0).relevance, expected)
-        calls.append(counting.calls - before)
+        calls.append(counting._calls - before)
     assert not any(calls[10:])
 
 

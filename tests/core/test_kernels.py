@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from keras import layers
 
+import lrp
 from lrp import rules
 
 from .checks import alone, assert_matches_oracle
-from .tiny import noise
+from .tiny import assert_conserved, chain, noise
 
 ROOT = Path(__file__).parents[2]
 FIRST = {"data_format": "channels_first"}
@@ -39,6 +40,7 @@ CONVOLUTIONS = [
     ("Conv1DTranspose", {"filters": 2, "kernel_size": 3, "strides": 2, "output_padding": 1}),
     ("Conv2DTranspose", {"filters": 2, "kernel_size": (4, 2), "strides": (2, 3), "padding": "same"}),
     ("Conv3DTranspose", {"filters": 1, "kernel_size": 2, "strides": (1, 2, 1)}),
+    ("Conv3DTranspose", {"filters": 1, "kernel_size": 1, "strides": (1, 3, 1), "padding": "same"}),
 ]
 WINDOWS = [
     ("1D", {"pool_size": 2, "strides": 3}),
@@ -81,6 +83,19 @@ def test_the_first_maximum_wins(kind, options, jit_compile):
     plain, ties, tiny, below_padding = noise(4, *model.input_shape[1:])
     x = np.stack([plain, np.sign(ties) + 2, tiny * np.float32(1e-6), -np.abs(below_padding)])
     assert_matches_oracle(model, steps, rules.WinnerTakesAll(), x=x, jit_compile=jit_compile)
+
+
+@pytest.mark.parametrize("kind", ["Conv3D", "AveragePooling3D", "MaxPooling3D"])
+def test_a_graph_whose_forward_kernel_reads_shifted_cells_is_right_or_refused(kind):
+    """Without oneDNN, TensorFlow's 3D kernels misplace "same" windows that are much smaller than their stride."""
+    layer = getattr(layers, kind)(*[2] * (kind == "Conv3D"), 1, 3, "same")
+    model, x = chain((3, 3, 6, 2), layer, layers.Flatten(), layers.Dense(1)), noise(2, 3, 3, 6, 2)
+    try:
+        explanation = lrp.explain(model, x, rules=rules.Z())
+    except lrp.UnsupportedError:
+        return
+    np.testing.assert_allclose(explanation.score, model(x)[:, 0], rtol=1e-4)
+    assert_conserved(explanation)
 
 
 @pytest.mark.parametrize("onednn", ["0", "1"], ids=["off", "on"])
