@@ -20,9 +20,9 @@ def progress_bar(total: int, description: str, show: bool | None = None) -> Iter
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = Progress(
-                console=Console(stderr=True), transient=not show, redirect_stdout=False, redirect_stderr=False
-            )
+            # In a notebook, Rich would need ipywidgets, but a terminal's bar works there too.
+            console = Console(stderr=True, force_jupyter=False, force_terminal="ipykernel" in sys.modules or None)
+            bar = Progress(console=console, transient=not show, redirect_stdout=False, redirect_stderr=False)
             bar.add_task(description, total=total)
             bar.start()
         if bar is not None:

@@ -3,6 +3,8 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
+from tensorflow.python.util import _pywrap_util_port
 
 
 def all_layers(model: keras.Layer) -> list[keras.Layer]:
@@ -21,3 +23,15 @@ def with_mask_of(source: Any, target: Any) -> Any:
 def is_optional(symbolic_input: keras.KerasTensor) -> bool:
     """Whether this was made by `keras.Input(optional=True)`."""
     return getattr(symbolic_input._keras_history.operation, "optional", False)
+
+
+def in_xla() -> bool:
+    """Whether the graph that is being built will be compiled by XLA."""
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def cpu_kernels() -> str | None:
+    """The library behind convolutions on the CPU, "onednn" or "eigen", or None under XLA or with a GPU."""
+    if in_xla() or tf.config.list_logical_devices("GPU"):
+        return None
+    return "onednn" if _pywrap_util_port.IsMklEnabled() else "eigen"

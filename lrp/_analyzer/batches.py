@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,14 +15,17 @@ from lrp._analyzer.inputs import Batch
 from lrp._analyzer.request import Outputs, Request
 from lrp._analyzer.traces import Traced, cannot_run
 from lrp._errors import Error
+from lrp._kinds import Kind
+from lrp._plan.build import Program
 from lrp._plan.selectors import explicit_bounds
 from lrp._progress import progress_bar
 from lrp._steps import fast
 from lrp._steps.step import Step
+from lrp._tensorflow import cpu_kernels
 from lrp._trace.graph import Value
 from lrp._walk.compiled import Compiled
 
-_ACTIVATION_BYTES = 256 * 2**20
+_LEAST_BYTES, _MOST_BYTES = 64 * 2**20, 2**30
 _MOST_SAMPLES = 1024
 
 
@@ -35,7 +39,18 @@ def batch_size(traced: Traced, batch: Batch, request: Request, asked: Any) -> in
     ):
         return 1
     sample_bytes = program.bytes_per_input * sum(x.size for x in batch.arrays) / len(batch)
-    return int(traced.fixed_batch or asked or np.clip(_ACTIVATION_BYTES // max(sample_bytes, 1), 1, _MOST_SAMPLES))
+    if traced.fixed_batch or asked or sample_bytes * len(batch) <= _LEAST_BYTES:
+        return int(traced.fixed_batch or asked or _MOST_SAMPLES)
+    return int(np.clip(_budget(program) // sample_bytes, 1, _MOST_SAMPLES))
+
+
+def _budget(program: Program) -> float:
+    """Bytes of activations in a batch: few, to stay in the cache, unless every batch must read many weights."""
+    if cpu_kernels() is None:
+        return _MOST_BYTES
+    layers = {id(step.layer): step.layer for step in program.steps if step.kind in (Kind.CONV, Kind.DENSE)}
+    weights = {id(weight): math.prod(weight.shape) for layer in layers.values() for weight in layer.weights}
+    return min(max(8 * 4 * sum(weights.values()), _LEAST_BYTES), _MOST_BYTES)
 
 
 def run_batches(

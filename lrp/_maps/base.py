@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from lrp._tensors import Tensor, pull_back
+from lrp._tensors import Tensor, add_bias, positive, pull_back
 
 
 class LinearMap:
@@ -19,6 +19,10 @@ class LinearMap:
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
         """Pull `s` back from the outputs to the inputs. Only the shape of `x` is used."""
         return pull_back(lambda x: [self.forward(x, w)], [x], [s])[0]
+
+    def affine(self, x: Tensor, w: Tensor, b: Tensor | None, rectify: bool = False) -> Tensor:
+        """f(x, w) + b, or its positive part, in one kernel where the map has one."""
+        return finished(self.forward(x, w), b, rectify)
 
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
         """The factor for w that scales the outputs by the vector `scale` along one of `channel_axes`."""
@@ -67,6 +71,11 @@ class Masked(LinearMap):
 
     def stride_windows(self) -> LinearMap | None:
         return self.inner.stride_windows()
+
+
+def finished(y: Tensor, b: Tensor | None, rectify: bool) -> Tensor:
+    z = y if b is None else add_bias(y, b)
+    return positive(z) if rectify else z
 
 
 def channels_last(a: Tensor, channels_first: bool) -> Tensor:

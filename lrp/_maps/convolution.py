@@ -12,7 +12,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from lrp._maps.base import LinearMap, channels_back, channels_last
+from lrp._maps import kernels
+from lrp._maps.base import LinearMap, channels_back, channels_last, finished
 from lrp._maps.pooling import stride_windows
 from lrp._tensors import Tensor, shape_of
 
@@ -42,11 +43,14 @@ class Convolution(LinearMap):
         return channels_back(y, self.channels_first)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
-        if not self._is_plain or self.channels_first or self.depthwise or x.shape[-1] != w.shape[-2]:
+        if not self._is_direct(x, w):
             return super().transpose(s, w, x)
-        result = tf.nn.conv_transpose(s, w, tf.shape(x), self.strides, self.padding)
-        result.set_shape(x.shape)
-        return result
+        return kernels.transpose(s, w, x, self.strides, self.padding)
+
+    def affine(self, x: Tensor, w: Tensor, b: Tensor | None, rectify: bool = False) -> Tensor:
+        if not self._is_direct(x, w):
+            return super().affine(x, w, b, rectify)
+        return kernels.convolve(x, w, self.strides, self.padding, lambda y: finished(y, b, rectify))
 
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
         return tf.reshape(scale, w.shape[-2:]) if self.depthwise else scale
@@ -76,18 +80,20 @@ class Convolution(LinearMap):
 
     @property
     def _is_plain(self) -> bool:
+        if self.padding == "SAME" and len(self.size) == 3 and self.skips_inputs:
+            return False  # the 3D kernel would read shifted cells
         return self.padding in ("VALID", "SAME") and max(self.dilations) == 1 and self._can_stride
+
+    def _is_direct(self, x: Tensor, w: Tensor) -> bool:
+        """Whether one kernel does it all."""
+        return self._is_plain and not self.channels_first and not self.depthwise and x.shape[-1] == w.shape[-2]
 
     def _pad_widths(self, lengths: list[Any]) -> list[list[Any]]:
         if not isinstance(self.padding, str):
             return [list(pair) for pair in self.padding]
         if self.padding != "SAME":
             return [[span - 1 if self.padding == "CAUSAL" else 0, 0] for span in self._spans]
-        totals = [
-            span - 1 - (n - 1) % stride for n, stride, span in zip(lengths, self.strides, self._spans, strict=True)
-        ]
-        totals = [max(total, 0) if isinstance(total, int) else tf.maximum(total, 0) for total in totals]
-        return [[total // 2, total - total // 2] for total in totals]
+        return list(map(kernels.same_padding, lengths, self._spans, self.strides))
 
     def _convolve(self, x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str) -> Tensor:
         groups = x.shape[-1] // w.shape[-2]
@@ -95,6 +101,8 @@ class Convolution(LinearMap):
             return self._depthwise(x, tf.reshape(w, [*self.size, groups, -1]), strides, padding)
         if self.depthwise:
             return self._depthwise(x, w, strides, padding)
+        if groups == 1 and max(self.dilations) == 1:
+            return kernels.convolve(x, w, strides, padding)
         if groups == 1:
             return tf.nn.convolution(x, w, strides, padding, dilations=self.dilations)
         parts = zip(tf.split(x, groups, -1), tf.split(w, groups, -1), strict=True)
@@ -116,7 +124,9 @@ class Transposed(LinearMap):
     output_shape: Callable[[Tensor], Any]
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        return self.convolution.transpose(x, w, tf.zeros(self.output_shape(x), x.dtype))
+        shape = self.output_shape(x)
+        like = tf.ensure_shape(tf.zeros(shape, x.dtype), [n if isinstance(n, int) else None for n in shape])
+        return self.convolution.transpose(x, w, like)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
         return self.convolution.forward(s, w)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from lrp._maps.base import LinearMap, channels_back, channels_last
+from lrp._maps.kernels import same_padding
+from lrp._tensorflow import in_xla
 from lrp._tensors import Tensor, pull_back, shape_of
 
 
@@ -33,7 +35,7 @@ class Windows(Pooling):
         return self._pool(tf.nn.avg_pool2d, x) * w
 
     def maximum(self, x: Tensor) -> Tensor:
-        return self._pool(tf.nn.max_pool2d, x)
+        return self._pool(_max_pool, x)
 
     def stride_windows(self) -> LinearMap | None:
         return stride_windows(self.strides, self.channels_first)
@@ -63,6 +65,13 @@ class Windows(Pooling):
             y = pool(tf.reshape(y, [batch, depth, height * width, channels]), (self.size[0], 1), (self.strides[0], 1))
             y = tf.reshape(y, [batch, shape_of(y)[1], height, width, channels])
         return channels_back(y, self.channels_first)
+
+
+def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
+    if padding == "SAME" and in_xla():  # with padding of its own, XLA does not always pick the first of tied maxima
+        widths = map(same_padding, shape_of(x)[1:3], size[1:3], strides[1:3])
+        x, padding = tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=x.dtype.min), "VALID"
+    return tf.nn.max_pool2d(x, size, strides, padding)
 
 
 def stride_windows(strides: tuple[int, ...], channels_first: bool) -> Windows | None:

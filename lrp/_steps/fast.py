@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from lrp._maps.base import LinearMap
-from lrp._tensors import Tensor, add_bias, divide, negative, positive
+from lrp._tensors import Tensor, divide, negative, positive
 from lrp._trace.graph import Run, Value
 from lrp.rules import ZB, AlphaBeta, Epsilon, Gamma, Linear, Magnitude, Rule, ShareStride, Z, ZPlus
 from lrp.rules._base import apply
@@ -132,7 +132,7 @@ def _gamma(rule: Gamma, step: Linear, facts: Facts, run: Run) -> Propagate | Non
     share = gamma / (2 + gamma)
     z = step.z if facts.rectified is None else run[facts.rectified]
     size_x, size_w, size_b = x if facts.non_negative else abs(x), share * abs(w), share * abs(b)
-    magnitude = abs(z) + add_bias(step.forward(size_x, size_w), size_b)
+    magnitude = abs(z) + step._map.affine(size_x, size_w, size_b)
     sign = tf.sign(z)
 
     def propagate(relevance: Tensor) -> Any:
@@ -170,8 +170,7 @@ def _proportional(
     if axis is not None:  # one pass with more channels is cheaper than two
         parts = [(tf.concat([x for x, _ in parts], axis), tf.concat([w for _, w in parts], -2))]
     if total is None:
-        first, *others = (map.forward(x, w) for x, w in parts)
-        total = sum(others, first if b is None else add_bias(first, b))
+        total = sum((map.forward(x, w) for x, w in parts[1:]), map.affine(*parts[0], b))
 
     def propagate(relevance: Tensor) -> Any:
         s = divide(relevance, total)

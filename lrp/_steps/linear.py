@@ -79,6 +79,12 @@ class Weighted(LinearStep):
     def default(self) -> Rule:
         return Epsilon()
 
+    def fuse_activation(self, run: Run) -> None:
+        """Where the rule needs only the ReLU's output, let one kernel make that."""
+        if self.facts.rectified is not None:
+            x, w, b = [run[value] for value in self.node.inputs] + [None] * (3 - len(self.node.inputs))
+            run[self.facts.rectified] = self.map.affine(tf.cast(x, w.dtype), w, b, rectify=True)
+
     def view(self, run: Run) -> Linear:
         step = self._linear(run, self.map, *(run[value] for value in self.node.inputs[1:]))
         bounds = partial(upstream.input_bounds, run, self.inputs[0], self.sources[0])

@@ -117,6 +117,11 @@ class Run:
                 self._tensors.update(evaluate(node, [self._tensors[operand] for operand in node.inputs]))
         return self._tensors[value]
 
+    def __setitem__(self, value: Value, tensor: Tensor) -> None:
+        """Supply a value that was computed in a faster way."""
+        tensor.set_shape(value.shape)
+        self._tensors[value] = tensor
+
     def supposing(self, changes: Mapping[Value, Tensor], value: Value) -> Tensor:
         """What `value` would be if some values before it had other contents of the same shapes."""
         changed = dict(changes)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from lrp._kinds import Kind
 from lrp._maps.base import LinearMap
 from lrp._maps.pooling import Pooling
-from lrp._tensors import Tensor, add_bias, along, work_dtype
+from lrp._tensors import Tensor, along, work_dtype
 
 
 class Primitive(NamedTuple):
@@ -26,8 +26,7 @@ def linear(map: LinearMap, kind: Kind, label: str = "linear") -> Primitive:
     """Reads x, w and perhaps a bias, which broadcasts against the output."""
 
     def compute(x: Tensor, w: Tensor, b: Tensor = None) -> list[Tensor]:
-        z = map.forward(tf.cast(x, w.dtype), w)
-        return [z if b is None else add_bias(z, b)]
+        return [map.affine(tf.cast(x, w.dtype), w, b)]
 
     return Primitive("Linear", compute, {"map": map, "kind": kind, "label": label})
 

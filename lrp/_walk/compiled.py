@@ -13,7 +13,7 @@ from lrp._plan.build import Program
 from lrp._tensors import Tensor, relevance_dtype
 from lrp._trace.graph import Run
 from lrp._walk import hidden, start
-from lrp._walk.walk import prepare_walk
+from lrp._walk.walk import forward, prepare_walk
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Compiled:
         run = Run(dict(zip(self.program.inputs, arguments[:count], strict=True)))
         chosen = arguments[count : count + (1 if self.mode.weighted else 3)]
         channels = dict(zip(self.conditions, arguments[count + len(chosen) :], strict=True))
-        logits = run[head.logits]
+        logits = forward(self.program, run)
         walk = prepare_walk(self.program, run, self.wanted, channels, self.mode.audit)
 
         def explain(target: Tensor) -> list[Tensor]:

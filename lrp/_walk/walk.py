@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lrp._plan.build import Program
+from lrp._steps.linear import Weighted
 from lrp._steps.step import zeros_for
 from lrp._tensors import Tensor, along, relevance_dtype
 from lrp._trace.graph import Run, Value
@@ -19,11 +20,18 @@ class Walked(NamedTuple):
     accounts: list[list[Tensor]]
 
 
+def forward(program: Program, run: Run) -> Tensor:
+    """The forward pass, up to the logits."""
+    for planned in program.steps:
+        if isinstance(planned._step, Weighted):
+            planned._step.fuse_activation(run)
+    return run[program.head.logits]
+
+
 def prepare_walk(
     program: Program, run: Run, wanted: list[Value], conditions: dict[Condition, Tensor], audit: bool
 ) -> Callable[[Tensor], Walked]:
     """A function of the logits' relevance. `conditions` gives the channels to keep."""
-    run[program.head.logits]
     steps = [(s._step, s._step.prepare(run, s.rule)) for s in reversed(program.steps) if s._reached]
     blanks = [zeros_for(run[value]) for value in wanted]
 
@@ -35,6 +43,7 @@ def prepare_walk(
         def collect(value: Value) -> Tensor | None:
             if value in arrived:
                 final[value] = _keep_channels(_add(arrived.pop(value)), value, conditions)
+                final[value].set_shape(value.shape)
             return final.get(value)
 
         for step, backward in steps:
