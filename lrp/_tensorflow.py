@@ -25,6 +25,10 @@ def is_optional(symbolic_input: keras.KerasTensor) -> bool:
     return getattr(symbolic_input._keras_history.operation, "optional", False)
 
 
+def was_called(layer: keras.Layer) -> bool:
+    return layer._called
+
+
 def in_xla() -> bool:
     """Whether the graph that is being built will be compiled by XLA."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None

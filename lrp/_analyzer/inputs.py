@@ -70,7 +70,7 @@ def read(model: keras.Layer, x: Any) -> Batch:
 
 def _as_arrays(x: Any, several: bool = False) -> Any:
     if isinstance(x, Mapping):
-        return {key: _as_arrays(item) for key, item in x.items()}
+        return {key: _as_arrays(item) for key, item in x.items() if item is not None}
     if isinstance(x, list | tuple) and x and (several or _holds_arrays(x)):
         return type(x)(map(_as_arrays, x)) if type(x) in (list, tuple) else [_as_arrays(item) for item in x]
     try:

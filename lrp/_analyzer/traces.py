@@ -17,7 +17,7 @@ from lrp._errors import Error
 from lrp._plan.build import Program, ShapeError, build
 from lrp._plan.refusals import Refusal, unsupported
 from lrp._plan.selectors import Table
-from lrp._trace.check import call_eagerly
+from lrp._trace.check import call_eagerly, fewest_samples
 from lrp._trace.graph import Call
 from lrp._trace.intercept import LOCK
 from lrp._trace.record import TraceError, trace
@@ -73,11 +73,12 @@ class Traces:
 
     def _trace(self, key: Any, batch: Batch, output: Any) -> Traced:
         sample = batch.rows(slice(1))
+        # A subclassed model makes its weights in its first call, which must not be a traced one.
+        unbuilt = None in batch.declared and not (self.model.built and _tensorflow.was_called(self.model))
         for dtypes, shapes in self._attempts(key, batch):
             specs = [tf.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
             try:
-                # A subclassed model makes its weights in its first call, which must not be a traced one.
-                if None in batch.declared and not all(layer.built for layer in _tensorflow.all_layers(self.model)):
+                if unbuilt and not all(layer.built for layer in _tensorflow.all_layers(self.model)):
                     self._call(batch, specs)
                 traced = trace(self.model, batch.like_given(specs))
                 return Traced(key, shapes, build(traced, output, self.tables, sample, shapes[0][0] or 0))
@@ -90,7 +91,7 @@ class Traces:
         raise self._explained(failure, batch, specs) from failure.__cause__ or failure
 
     def _call(self, batch: Batch, specs: list[tf.TensorSpec]) -> None:
-        arrays = batch.rows([0] * (specs[0].shape[0] or 1))
+        arrays = batch.rows([0] * (specs[0].shape[0] or fewest_samples()))
         tensors = [tf.cast(tf.constant(x), spec.dtype) for x, spec in zip(arrays, specs, strict=True)]
         try:
             call_eagerly(self.model, batch.like_given(tensors))
@@ -100,7 +101,7 @@ class Traces:
     def _explained(self, failure: Exception, batch: Batch, specs: list[tf.TensorSpec]) -> Error:
         """Tell a model that cannot be traced from an input that does not fit it."""
         if isinstance(failure, ShapeError):
-            return Error(str(failure))
+            return failure.args[0]
         if not isinstance(failure, TraceError):
             return cannot_run(batch, failure)
         try:

@@ -15,7 +15,7 @@ from lrp._errors import Error
 from lrp._plan import facts, selectors
 from lrp._plan.plan import Plan, PlannedStep, outline
 from lrp._plan.preprocessing import mark_preprocessing
-from lrp._plan.refusals import Refusal, refusal_of, unsupported, without_rule
+from lrp._plan.refusals import Refusal, refused, unsupported, without_rule
 from lrp._steps import fold
 from lrp._steps.chains import Chains
 from lrp._steps.find import find_steps
@@ -26,8 +26,8 @@ from lrp._trace.graph import Call, Node, Run, Value, ancestors
 from lrp._trace.record import Trace
 
 
-class ShapeError(Error):
-    """A trace for another batch size may not have this fault."""
+class ShapeError(Exception):
+    """Holds an error that a trace for another batch size may not have."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,15 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     """`sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0."""
     inputs, explained = _nest.leaves(trace.inputs), _choose_output(trace, output)
     nodes = ancestors([explained])
-    refusals = [refusal_of(node) for node in nodes if node.op == "Refused"]
-    if unranked := next((n for n in nodes if n.outputs[0].live and n.outputs[0].shape.rank is None), None):
-        vague = Refusal(unranked.call, "makes a tensor of unknown rank", "give it one with tf.ensure_shape")
-        raise unsupported(refusals) if refusals else ShapeError(str(unsupported([vague])))
+    refusals = refused(nodes)
+    if unranked := [n for n in nodes if n.op != "Derived" and n.outputs[0].live and n.outputs[0].shape.rank is None]:
+        vague = Refusal(unranked[0].call, "makes a tensor of unknown rank", "give it one with tf.ensure_shape", False)
+        raise unsupported(refusals) if refusals else ShapeError(unsupported([vague]))
+    rows = copies or check.fewest_samples()
     example, failure = None, None
     if not refusals:
         try:
-            example = _run(inputs, explained, [x.repeat(copies or 1, 0) for x in sample])
+            example = _run(inputs, explained, [x.repeat(rows, 0) for x in sample])
         except tf.errors.OpError as error:  # it may well come from an operation that has no rule, which says more
             failure = error
         else:
@@ -73,7 +74,7 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     selectors.assign(steps, tables, trace.calls)
     _mark_reached(steps, head.logits)
     stuck = [step._step.node for step in steps if isinstance(step._step, Unsupported) and step._reached]
-    refusals += without_rule([node for node in stuck if node.op != "Refused"])
+    refusals += without_rule([node for node in stuck if all(node.call is not each.call for each in refusals)])
     if refusals:
         raise unsupported(refusals)
     if failure:
@@ -83,7 +84,7 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     steps[:] = [step for step in steps if not isinstance(step._step, Unsupported)]
     facts.prove(steps, head.logits)
     sizes = [example[v].shape.num_elements() for s in steps if not s._step.trivial for v in s._step.node.outputs]
-    per_input = 4 * sum(sizes) / sum(x.size * (copies or 1) for x in sample)
+    per_input = 4 * sum(sizes) / sum(x.size * rows for x in sample)
     return Program(inputs, head, steps, trace.calls, per_input, samples.reorders_samples(nodes))
 
 
@@ -118,20 +119,20 @@ def _run(inputs: list[Value], output: Value, arrays: list[np.ndarray]) -> Run:
 def _checks(
     trace: Trace, nodes: list[Node], output: Value, example: Run, sample: list[np.ndarray], copies: int
 ) -> list[Refusal]:
-    if example[output].shape[:1] != [copies or 1]:
-        raise ShapeError(
-            f"For a batch of {copies or 1}, the output has shape {example[output].shape}, so its first axis is not the "
-            "batch. Explain a model whose output has one row for each sample."
+    if example[output].shape[:1] != [rows := int(example.samples)]:
+        problem = (
+            f"For a batch of {rows}, the output has shape {example[output].shape}: its first axis is not the batch"
         )
+        raise ShapeError(Error(f"{problem}. Explain a model whose output has one row for each sample."))
     refusals = [
         Refusal(call, f"does not compute what a plain {_stock_name(call.layer)} does")
         for call in check.unreproduced(trace, set(nodes), example)
     ]
-    if call := check.unrepeatable(trace, nodes, output, example):
+    if call := check.unrepeatable(trace, nodes, example):
         reason = "gives another output when it is traced than when it is called"
         refusals.append(Refusal(call, reason, "make it depend on its inputs and weights alone", registrable=False))
     run = partial(_run, _nest.leaves(trace.inputs), output)
-    if copies != 1 and (call := samples.mixing_call(nodes, output, run, example, sample)):
+    if copies != 1 and (call := samples.mixing_call(nodes, output, run, example, sample, copies or 3)):
         reason = "mixes the samples of a batch"
         refusals.append(Refusal(call, reason, "make it treat each sample by itself", registrable=False))
     return refusals

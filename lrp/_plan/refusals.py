@@ -15,8 +15,9 @@ class Refusal(NamedTuple):
     registrable: bool = True  # whether `lrp.register` is a fix
 
 
-def refusal_of(node: Node) -> Refusal:
-    return Refusal(node.call, **node.attrs)
+def refused(nodes: list[Node]) -> list[Refusal]:
+    """The last reason of each layer, since the earlier ones lead up to it."""
+    return list({node.call: Refusal(node.call, **node.attrs) for node in nodes if node.op == "Refused"}.values())
 
 
 def without_rule(nodes: list[Node]) -> list[Refusal]:

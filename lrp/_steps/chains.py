@@ -68,7 +68,7 @@ class Chains:
     def _is_sigmoidal(self, value: Value) -> bool:
         points = (-80, -40, -3, -1, -0.3, 0, 0.3, 1, 3, 40, 80)
         tried = (self._try(value, source, points) for source in self.lineage(value))
-        return any(y is not None and (_rises_to_one(y) or _rises_to_one(y[::-1])) for y in tried)
+        return any(y is not None and (_opens(y) or _opens(y[::-1])) for y in tried)
 
     def _try(self, value: Value, source: Value, points: tuple[float, ...]) -> np.ndarray | None:
         """`value` with all of `source` at each point: a row for each point."""
@@ -97,7 +97,12 @@ def _parts(value: Value) -> list[Value]:
     return live if node.op in ("Add", "AddV2", "AddN", "Maximum") and live == node.inputs else []
 
 
-def _rises_to_one(results: np.ndarray) -> bool:
-    # A sixth in bfloat16 is off by 0.2%.
-    ends = np.allclose(results[:2], 0, atol=1e-3) and np.allclose(results[-2:], 1, atol=5e-3)
-    return ends and bool((np.diff(results, axis=0) >= -1e-6).all())
+def _opens(results: np.ndarray) -> bool:
+    """Whether these rise from 0 to 1, or to twice their value at 0, as a scaled sigmoid does."""
+    top, middle = results[-1], results[len(results) // 2]
+    with np.errstate(all="ignore"):
+        shares = results / top
+        flat_ends = np.allclose(shares[:2], 0, atol=1e-3) and np.allclose(shares[-2], 1, atol=1e-3)
+        # A sixth in bfloat16 is off by 0.2%.
+        sized = np.allclose(top, 1, atol=5e-3) or np.allclose(top, 2 * middle, rtol=5e-3)
+        return flat_ends and sized and bool((np.diff(shares, axis=0) >= -1e-6).all())

@@ -183,10 +183,10 @@ class _Finder:
         return not isinstance(step, Unsupported) and all(map(self._reaches_input, step.inputs))
 
     def _product(self, node: Node) -> Step:
-        softmaxes = [_softmax_behind(value) for value in node.inputs]
+        softmaxes = [_softmaxes_behind(value) for value in node.inputs]
         if any(softmaxes) and node.op not in ops.DIVISIONS:
             gate = 0 if softmaxes[0] else 1
-            self.attention_weights.add(softmaxes[gate] or node)
+            self.attention_weights.update(softmaxes[gate])
             return products.Product(node, Kind.ATTENTION, node.inputs, gate)
         gates = [self.chains.is_gate(value) and node.op not in ops.DIVISIONS for value in node.inputs]
         if gates[0] != gates[1]:
@@ -220,15 +220,20 @@ def _nested(a: Call, b: Call) -> bool:
     return a in b.lineage() or b in a.lineage()
 
 
-def _softmax_behind(value: Value) -> Node | None:
-    """The softmax whose weights `value` holds, perhaps moved, masked or scaled."""
-    while value.node is not None and value.op != "Softmax":
-        moves = value.op in ops.MOVES or value.op in ops.IDENTITIES
-        if not moves and value.op not in ops.SCALINGS | ops.DIVISIONS | {"Norm"}:
-            return None
-        operands = ops.moved(value.node) if moves or value.op == "Norm" else value.node.inputs
-        signals = ops.signals(operands)
-        if len(signals) != 1:
-            return None
-        value = signals[0]
-    return value.node
+def _softmaxes_behind(value: Value) -> list[Node]:
+    """The softmaxes whose weights `value` holds, perhaps moved, masked, scaled or mixed, if it holds nothing else."""
+    mixes = _AFFINE | ops.INTERPOLATIONS | ops.REDUCTIONS
+    found, pending, seen = [], [value], set()
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        if value.op == "Softmax":
+            found.append(value.producer)
+            continue
+        moves = value.op in ops.MOVES or value.op == "Norm"
+        parts = ops.moved(value.producer) if moves else value.producer.inputs if value.op in mixes else []
+        if not ops.signals(parts):
+            return []
+        pending += ops.signals(parts)
+    return found

@@ -36,7 +36,7 @@ def simplify(output: Value, readers: Readers, example: Run | None) -> None:
             softmaxes.rewrite(node, readers, example)
     for node in reversed(nodes):
         norms.rewrite_batch_norm(node, readers)
-    for node in nodes:
+    for node in (node for node in ancestors([output]) if node.outputs[0].live):  # without those just bypassed
         norms.rewrite_norm(node)
         if node.op == "BatchNorm":
             _fold_batch_norm(node, readers)

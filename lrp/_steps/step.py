@@ -71,6 +71,11 @@ class Step:
 class Pass(Step):
     """An activation, a constant factor or a preprocessing step: relevance goes on unchanged."""
 
+    @property
+    def trivial(self) -> bool:
+        wraps_ids = self.node.op in ops.SELECTIONS and self.node.outputs[0].dtype.is_integer  # as every lookup does
+        return super().trivial or wraps_ids
+
     def prepare(self, run: Run, rule: None) -> Backward:
         x = run[self.inputs[0]]
         if all(len(value.producer.inputs) == 1 for value in (*self.absorbed, *self.node.outputs)):

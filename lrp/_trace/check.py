@@ -8,37 +8,53 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lrp import _nest
+from lrp import _nest, _tensorflow
 from lrp._trace import known, primitives, registry
 from lrp._trace.graph import Call, Node, Run, Value
-from lrp._trace.intercept import LOCK, functions_inlined, intercepted
+from lrp._trace.intercept import LOCK, functions_inlined, infer, intercepted
 from lrp._trace.record import Substitution, Trace
 
 # Of the largest value. Sums in another order differ by much more than one rounding.
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3, "float16": 5e-2, "bfloat16": 2e-1}
+_MOST_STEPS = 16  # of a recurrent layer, whose eager loop is slow
 _NO_KERNEL = (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.NotFoundError)
+
+
+def fewest_samples() -> int:
+    """For a call of Keras's own layers: oneDNN runs some convolutions of one sample a hundred times more slowly."""
+    return 2 if _tensorflow.cpu_kernels() == "onednn" else 1
 
 
 def unreproduced(trace: Trace, needed: set[Node], example: Run) -> list[Call]:
     """The known layers whose own output, on the same input, is not what their primitives give."""
-    with intercepted(trace.model):
-        return [each.call for each in trace.substitutions if not _is_reproduced(each, needed, example)]
+    with LOCK:
+        rewrites = known.rewrites(trace.model)
+        used = [each for each in trace.substitutions if not needed.isdisjoint(_makers(each.call))]
+        with intercepted(trace.model):
+            return [each.call for each in used if not _is_reproduced(each, rewrites[each.call.layer], example)]
 
 
-def _is_reproduced(substitution: Substitution, needed: set[Node], example: Run) -> bool:
-    layer, values = substitution.call.layer, keras.tree.flatten(substitution.call.outputs)
+def _makers(call: Call) -> list[Node]:
+    return [value.node for value in keras.tree.flatten(call.outputs)]
+
+
+def _is_reproduced(substitution: Substitution, rewrite: Callable[..., Any], example: Run) -> bool:
+    layer = substitution.call.layer
     if isinstance(layer, keras.layers.TimeDistributed | keras.layers.Bidirectional):
         return True  # they only move data, and the layers inside them are checked
-    if not any(value.node in needed for value in values):
-        return True
     args, kwargs = keras.tree.map_structure(partial(_argument, layer, example), substitution.arguments)
+    ours = [example[value] for value in keras.tree.flatten(substitution.call.outputs)]
+    if isinstance(layer, keras.layers.RNN) and args and args[0].shape[1] > _MOST_STEPS:
+        shorten = partial(keras.tree.map_structure, lambda x: x if x is None else x[:, :_MOST_STEPS])
+        args, kwargs = (shorten(args[0]), *args[1:]), {**kwargs, "mask": shorten(kwargs.get("mask"))}
+        ours = keras.tree.flatten(rewrite(primitives.apply, layer, *args, **kwargs))
     try:
         theirs = keras.tree.flatten(layer(*args, **kwargs))
     except _NO_KERNEL:
         return True  # Keras itself cannot run this layer here, as with channels-first data on many CPUs
     tolerance = _TOLERANCE.get(layer.compute_dtype, 1e-3)
     floor = 1e-3 * _largest(keras.tree.flatten(args)[0]) if args else 0
-    return all(close(example[ours], their, tolerance, floor) for ours, their in zip(values, theirs, strict=True))
+    return all(close(a, b, tolerance, floor) for a, b in zip(ours, theirs, strict=True))
 
 
 def _argument(layer: keras.Layer, example: Run, item: Any) -> Any:
@@ -47,33 +63,32 @@ def _argument(layer: keras.Layer, example: Run, item: Any) -> Any:
     return tf.cast(example[item], layer.compute_dtype) if item.dtype.is_floating else example[item]
 
 
-def unrepeatable(trace: Trace, nodes: list[Node], output: Value, example: Run) -> Call | None:
+def unrepeatable(trace: Trace, nodes: list[Node], example: Run) -> Call | None:
     """The first layer whose Python code does one thing when it is traced, and another when it is run."""
     # The graph computes half precision in float32, and hand-written code may magnify the difference without limit.
     if trace.half_precision or all(known.is_built_in(node.call.layer) for node in nodes):
         return None
     try:
         with keras.StatelessScope():  # so that no seed, metric or counter advances
-            results = call_eagerly(trace.model, _nest.apply(lambda x: tf.identity(example[x]), trace.inputs))
-    except _NO_KERNEL:
+            outputs, results = call_eagerly(trace.model, _nest.apply(lambda x: tf.identity(example[x]), trace.inputs))
+    except Exception:  # the model's own code; with no eager result there is nothing to compare
         return None
     needed = set(nodes)
 
-    def differs(call: Call, theirs: Any, wanted: Callable[[Value], bool]) -> bool:
-        pairs = zip(keras.tree.flatten(call.outputs), keras.tree.flatten(theirs), strict=False)
-        return any(isinstance(a, Value) and wanted(a) and not close(example[a], b, 1e-3, 1e-3) for a, b in pairs)
+    def differs(structure: Any, theirs: Any) -> bool:
+        named = _nest.named(theirs)
+        pairs = [(ours, named.get(name)) for name, ours in _nest.named(structure).items()]
+        used = [(a, b) for a, b in pairs if isinstance(a, Value) and a.node in needed and a.dtype.is_floating]
+        return not all(close(example[a], b, 1e-3, 1e-3) for a, b in used)
 
-    if not differs(trace.calls[-1], results[trace.model][-1], lambda value: value is output):
+    if not differs(trace.outputs, outputs):
         return None
-    for call in trace.calls:
-        theirs = results.get(call.layer)
-        if theirs and differs(call, theirs.pop(0), lambda value: value.node in needed and value.dtype.is_floating):
-            return call
-    return trace.calls[-1]
+    at_fault = (c for c in trace.calls if results.get(c.layer) and differs(c.outputs, results[c.layer].pop(0)))
+    return next(at_fault, Call(trace.model, None, ""))
 
 
-def call_eagerly(model: keras.Layer, x: Any) -> dict[keras.Layer, list[Any]]:
-    """What each call of each layer returns in inference mode. Known layers run as primitives, which run anywhere."""
+def call_eagerly(model: keras.Layer, x: Any) -> tuple[Any, dict[keras.Layer, list[Any]]]:
+    """What the model and each call of each layer return. Known layers run as primitives, which run anywhere."""
     results: dict[keras.Layer, list[Any]] = {}
 
     def handle(layer: keras.Layer, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -85,8 +100,7 @@ def call_eagerly(model: keras.Layer, x: Any) -> dict[keras.Layer, list[Any]]:
     with LOCK:
         rewrites = known.rewrites(model)
         with intercepted(model, handle), functions_inlined():
-            model(x, training=False)
-    return results
+            return infer(model, x), results
 
 
 def close(a: Any, b: Any, tolerance: float, floor: float = 0) -> bool:

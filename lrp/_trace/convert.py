@@ -13,7 +13,8 @@ from lrp._trace.primitives import Primitive
 # The operations that stand for a primitive, with its operands.
 Emitted = dict[tf.Operation, tuple[Primitive, list[Tensor]]]
 
-_MAKE_SIGNALS = ("OneHot", "Linear", "Recurrent", "Registered", "Refused", "BatchNorm", "Norm")
+_COPIES = ops.IDENTITIES | ops.RESHAPES | {"StridedSlice", "Tile"}
+_MAKE_SIGNALS = ("Linear", "Recurrent", "Registered", "Refused", "BatchNorm", "Norm")
 
 
 class Converter:
@@ -23,7 +24,8 @@ class Converter:
         operations = concrete.graph.get_operations()
         self.half_precision = any(y.dtype != work_dtype(y.dtype) for op in operations for y in op.outputs)
         self._order = {op: index for index, op in enumerate(operations)}
-        self._values = {x.ref(): _input_value(x) for x in inputs}
+        alone = len(inputs) == 1 and not any(op.type in ops.LOOKUPS for op in operations)
+        self._values = {x.ref(): _input_value(x, alone) for x in inputs}
         self._emitted, self._call_at = dict(emitted), call_at
         placeholders = concrete.inputs[len(concrete.inputs) - len(concrete.captured_inputs) :]
         for inside, outside in zip(placeholders, concrete.captured_inputs, strict=True):
@@ -51,9 +53,9 @@ class Converter:
         return self._values[tensor.ref()]
 
 
-def _input_value(x: Tensor) -> Value:
-    # Narrow integers are pixels or samples of a signal; wide ones are ids or masks.
-    measured = x.dtype.is_floating or (x.dtype.is_integer and x.dtype.size <= 2)
+def _input_value(x: Tensor, alone: bool) -> Value:
+    """Narrow integers are pixels or samples of a signal. Wide ones are ids or masks, unless there is nothing else."""
+    measured = x.dtype.is_floating or (x.dtype.is_integer and (x.dtype.size <= 2 or alone))
     return Value(work_dtype(x.dtype), x.shape, Level.SIGNAL if measured else Level.DISCRETE)
 
 
@@ -73,11 +75,14 @@ def _outputs(
 
 def _level(node: Node, value: Value) -> Level:
     level = max((operand.level for operand in node.inputs), default=Level.FIXED)
-    # Counting along a padding mask gives positions, and a range up to a length does too.
-    if node.op in ops.SHAPE_ONLY or (node.op in ("Cumsum", "Range") and value.dtype.is_integer):
+    if node.op in ops.SHAPE_ONLY:
         return min(level, Level.SHAPED)
     if level < Level.DISCRETE:
         return level
+    if node.op in ("Cumsum", "Range") and value.dtype.is_integer and level == Level.DISCRETE:
+        return Level.SHAPED  # positions, counted along a padding mask or up to a length
+    if node.attrs.get("is_mask") and ops.behind(node.inputs[0], _COPIES).node is None:
+        return Level.DISCRETE  # a mask that the model computes from a signal may be a gate, or a signal itself
     if not (value.dtype.is_floating or value.dtype.is_complex):
         return level if node.op in ops.MOVES or node.op == "Identity" else Level.DISCRETE
     looks_up = node.op in ops.LOOKUPS and not node.inputs[0].live

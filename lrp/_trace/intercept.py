@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from lrp import _tensorflow
+from lrp import _nest, _tensorflow
 
 # Intercepting changes layer instances for a moment, and models may share layers.
 LOCK = threading.RLock()
@@ -23,20 +23,28 @@ def call_as_it_is(layer: keras.Layer, call: Callable[..., Any], args: Any, kwarg
     return call(*args, **kwargs)
 
 
+def infer(model: keras.Layer, x: Any) -> Any:
+    """Call the model in inference mode, on a copy of the structure of x, which it may change."""
+    x = _nest.apply(lambda leaf: leaf, x)
+    if isinstance(model, keras.Function) and isinstance(model.input, dict) and isinstance(x, dict):
+        x = dict.fromkeys(model.input) | x  # None for the optional inputs that are left out
+    return model(x, training=False)
+
+
 @contextmanager
 def intercepted(model: keras.Layer, handler: Handler = call_as_it_is) -> Iterator[None]:
     """Send this thread's calls of the model's layers to `handler`. Other threads see no change."""
     with LOCK:
         layers = _tensorflow.all_layers(model)
-        before = [(dict(vars(layer)), _containers(layer)) for layer in layers]
+        states = [_State(layer) for layer in layers]
         try:
             for layer in layers:
                 method = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
                 vars(layer)[method] = _wrap(layer, getattr(layer, method), handler)
             yield
         finally:
-            for layer, (attributes, containers) in zip(layers, before, strict=True):
-                _restore(vars(layer), attributes, containers)
+            for state in states:
+                state.restore()
 
 
 @contextmanager
@@ -68,31 +76,35 @@ def _wrap(layer: keras.Layer, original: Callable[..., Any], handler: Handler) ->
     return call
 
 
-def _containers(layer: keras.Layer) -> list[tuple[Any, Any]]:
-    """Each list and dict of the layer, with a copy."""
-    values = [value for value in vars(layer).values() if isinstance(value, list | dict)]
-    return [(value, list(value) if isinstance(value, list) else dict(value)) for value in values]
+class _State:
+    """What a layer holds before it is called."""
 
+    def __init__(self, layer: keras.Layer) -> None:
+        self.now, self.before, self.built = vars(layer), dict(vars(layer)), layer.built
+        containers = [value for value in self.before.values() if isinstance(value, list | dict)]
+        self.contents = [(each, list(each) if isinstance(each, list) else dict(each)) for each in containers]
 
-def _restore(now: dict[str, Any], attributes: dict[str, Any], containers: list[tuple[Any, Any]]) -> None:
-    """Take out the wrappers, and the tensors that the calls kept, such as losses and attention scores."""
-    for name, value in list(now.items()):
-        if value is not attributes.get(name) and (name in ("call", "quantized_call") or _holds_tensor(value)):
-            if name in attributes:
-                now[name] = attributes[name]
+    def restore(self) -> None:
+        """Take out the wrappers, and the tensors that the calls kept, such as losses and attention scores."""
+        changed = [name for name, value in list(self.now.items()) if value is not self.before.get(name)]
+        kept = [name for name in changed if self._is_leftover(self.now[name])]
+        # With a cached tensor goes the flag that says it is there.
+        for name in changed if kept and self.built else {*kept, *({"call", "quantized_call"} & set(changed))}:
+            if name in self.before:
+                self.now[name] = self.before[name]
             else:
-                del now[name]
-    for container, copy in containers:
-        if not (_holds_tensor(container) or _holds_tensor(copy)):
-            continue
-        if isinstance(container, list):
-            list.__setitem__(container, slice(None), copy)
-        else:
-            container.clear()
-            container.update(copy)
+                del self.now[name]
+        for container, copy in self.contents:
+            if not self._is_leftover([container, copy]):
+                continue
+            if isinstance(container, list):
+                container[:] = copy
+            else:
+                container.clear()
+                container.update(copy)
 
-
-def _holds_tensor(value: Any) -> bool:
-    if isinstance(value, list | tuple | dict):
-        return any(map(_holds_tensor, list(value.values() if isinstance(value, dict) else value)))
-    return isinstance(value, tf.Tensor)
+    def _is_leftover(self, value: Any) -> bool:
+        """The eager tensors that a layer makes while it is being built belong to it."""
+        if isinstance(value, list | tuple | dict):
+            return any(map(self._is_leftover, list(value.values() if isinstance(value, dict) else value)))
+        return isinstance(value, tf.Tensor) and (self.built or tf.is_symbolic_tensor(value))

@@ -67,6 +67,9 @@ def refusal(layer: keras.Layer) -> Primitive | None:
         )
     if isinstance(layer, layers.TextVectorization):
         return primitives.refused("splits text", "apply it first, and explain the rest of the model on its token ids")
+    if isinstance(layer, layers.ContrastLimitedAdaptiveHistogramEqualization):
+        reason = "reads each pixel from a histogram of the others, for which there is no rule"
+        return primitives.refused(reason, "apply it before the model", registrable=True)
     return None
 
 
@@ -140,19 +143,23 @@ def _pool(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
 
 
 def _adaptive_pool(emit: Emit, layer: Any, inputs: Tensor) -> Tensor:
-    """Gather each window along new axes, pad the shorter ones, and reduce those axes in one step."""
-    first, rank = layer.data_format == "channels_first", inputs.shape.rank - 2
-    x, inside = channels_last(inputs, first), np.ones((1,), bool)
-    for axis, count in enumerate(np.broadcast_to(layer.output_size, rank)):
-        length = x.shape[2 * axis + 1]
+    """Gather each window's cells along a new axis, pad the shorter windows, and reduce that axis in one step."""
+    first = layer.data_format == "channels_first"
+    x = channels_last(inputs, first)
+    _, *lengths, channels = x.shape
+    counts = np.broadcast_to(layer.output_size, len(lengths))
+    cells, inside = np.zeros((1, 1), int), np.ones((1, 1), bool)  # a row for each window
+    for length, count in zip(lengths, counts, strict=True):
         starts, ends = np.arange(count) * length // count, -(-np.arange(1, count + 1) * length // count)
-        cells = starts[:, None] + np.arange((ends - starts).max())
-        x = tf.gather(x, np.minimum(cells, length - 1), axis=2 * axis + 1)
-        inside = np.logical_and.outer(inside, cells < ends[:, None])
-    inside, axes = inside[..., None], tuple(range(2, 2 * rank + 1, 2))
+        here = starts[:, None] + np.arange((ends - starts).max())
+        cells = np.kron(cells * length, np.ones_like(here)) + np.kron(np.ones_like(cells), np.minimum(here, length - 1))
+        inside = np.kron(inside, here < ends[:, None])
+    x, inside = tf.gather(tf.reshape(x, [-1, np.prod(lengths), channels]), cells, axis=1), inside[..., None]
     if isinstance(layer, _classes("AdaptiveMaxPooling{}D")):
-        return channels_back(tf.reduce_max(tf.where(inside, x, x.dtype.min), axes), first)
-    return channels_back(tf.reduce_sum(tf.where(inside, x, 0) / inside.sum(axes, keepdims=True), axes), first)
+        y = tf.reduce_max(tf.where(inside, x, x.dtype.min), 2)
+    else:
+        y = tf.reduce_sum(tf.where(inside, x, 0) / inside.sum(1, keepdims=True), 2)
+    return channels_back(tf.reshape(y, [-1, *counts, channels]), first)
 
 
 def _batch_norm(emit: Emit, layer: Any, inputs: Tensor, training: Any = None, mask: Any = None) -> Tensor:

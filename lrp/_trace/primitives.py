@@ -17,6 +17,9 @@ class Primitive(NamedTuple):
     attrs: dict[str, Any]
 
 
+MASK = Primitive("Identity", lambda x: [x], {"is_mask": True})
+
+
 def apply(primitive: Primitive, *inputs: Tensor) -> list[Tensor]:
     tensors = map(tf.convert_to_tensor, inputs)
     return primitive.compute(*(tf.cast(x, work_dtype(x.dtype)) for x in tensors))

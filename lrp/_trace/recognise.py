@@ -84,25 +84,19 @@ def _transposed(node: Node) -> None:
 def _matrix_product(node: Node) -> None:
     """`units` are the output's axes, counted from the end, that come from the weights. A bias varies along no other."""
     (a, b), product = node.inputs, node.compute
-    map: LinearMap
-    if _weighs(a, b):
-        place = 1
-        if node.op == "Einsum":
-            map = Einsum(node.attrs["equation"])
-        elif b.shape.rank == 2 and not (node.attrs.get("transpose_a") or node.attrs.get("adj_x")):
-            map = Matrix(bool(node.attrs.get("transpose_b") or node.attrs.get("adj_y")))
-        else:
-            map = Function(lambda x, w: product(x, w)[0])
-    elif _weighs(b, a):
-        place, map = 0, Function(lambda x, w: product(w, x)[0])
-    else:
+    if not (_weighs(a, b) or _weighs(b, a)):
         return
-    units = [place - 2]
+    right = _weighs(a, b)  # the weights' side
+    map: LinearMap = Function(lambda x, w: (product(x, w) if right else product(w, x))[0])
+    units = [-1 if right else -2]
     if node.op == "Einsum":
         operands, result = node.attrs["equation"].split("->")
-        labels = enumerate(reversed(result.split("...")[-1]), 1)
-        units = [-axis for axis, label in labels if label in operands.split(",")[place]]
-    _become(node, primitives.linear(map, Kind.DENSE), [a, b] if place else [b, a])
+        signal, weights = operands.split(",")[:: 1 if right else -1]
+        map = Einsum(f"{signal},{weights}->{result}")
+        units = [-axis for axis, label in enumerate(reversed(result.split("...")[-1]), 1) if label in weights]
+    elif right and b.shape.rank == 2 and not (node.attrs.get("transpose_a") or node.attrs.get("adj_x")):
+        map = Matrix(bool(node.attrs.get("transpose_b") or node.attrs.get("adj_y")))
+    _become(node, primitives.linear(map, Kind.DENSE), [a, b] if right else [b, a])
     node.attrs["units"] = units
 
 

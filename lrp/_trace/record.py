@@ -16,7 +16,7 @@ from lrp._tensors import Tensor
 from lrp._trace import known, primitives, registry
 from lrp._trace.convert import Converter, Emitted
 from lrp._trace.graph import Call
-from lrp._trace.intercept import LOCK, functions_inlined, intercepted
+from lrp._trace.intercept import LOCK, functions_inlined, infer, intercepted
 from lrp._trace.primitives import Primitive
 
 __all__ = ["LOCK", "Substitution", "Trace", "TraceError", "trace"]
@@ -56,14 +56,14 @@ def trace(model: keras.Layer, specs: Any) -> Trace:
             with intercepted(model, recorder.handle), functions_inlined():
                 concrete = function.get_concrete_function(*_nest.leaves(specs))
         except Exception as error:  # the model's own code may raise anything
-            raise TraceError(recorder.current) from error
+            raise TraceError(recorder.failed or Call(model, None, "")) from error
     return recorder.finish(concrete)
 
 
 class _Recorder:
     def __init__(self, model: keras.Layer) -> None:
         self.model, self.rewrites = model, known.rewrites(model)
-        self.current = Call(model, None, "")
+        self.failed: Call | None = None  # the innermost call that raised
         self.graph: Any = None
 
     def record(self, specs: Any, flat: Sequence[Tensor]) -> None:
@@ -76,8 +76,7 @@ class _Recorder:
         tensors = iter(flat)
         self.inputs = _nest.apply(lambda _: next(tensors), specs)
         self._enter(Call(self.model, None, ""))
-        # The copy keeps the inputs' structure from a model that changes it in place.
-        self.outputs = self.model(_nest.apply(lambda x: x, self.inputs), training=False)
+        self.outputs = infer(self.model, self.inputs)
 
     def handle(self, layer: keras.Layer, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if tf.compat.v1.get_default_graph() is not self.graph or self.hidden:
@@ -85,10 +84,17 @@ class _Recorder:
         outer = self.current
         inner = outer if layer is self.model else Call(layer, outer, f"{outer.path}/{layer.name}".lstrip("/"))
         self._enter(inner)
-        outputs = self._run(layer, original, args, kwargs)
-        inner.outputs = keras.tree.map_structure(lambda y: _own(y, (args, kwargs)), outputs)
+        masks = {name: self._as_mask(x) for name, x in kwargs.items() if name == "mask" or name.endswith("_mask")}
+        try:
+            outputs = self._run(layer, original, args, kwargs | masks)
+            inner.outputs = keras.tree.map_structure(lambda y: _own(y, (args, kwargs)), outputs)
+        except Exception:
+            self.failed = self.failed or inner
+            raise
+        finally:
+            self._enter(outer)
         self.calls.append(inner)
-        self._enter(outer)
+        self.failed = None
         # The caller may change the structure that it gets.
         return keras.tree.map_structure(lambda y: y, inner.outputs)
 
@@ -117,6 +123,15 @@ class _Recorder:
             return original(*args, **kwargs)
         self.substitutions.append(Substitution(self.current, (args, kwargs)))
         return self.rewrites[layer](self.emit, layer, *args, **kwargs)
+
+    def _as_mask(self, argument: Any) -> Any:
+        """Floats that are passed the way that Keras passes masks are marked as such."""
+
+        def mark(x: Any) -> Any:
+            floats = tf.is_symbolic_tensor(x) and x.dtype.is_floating
+            return self.emit(primitives.MASK, x, outputs=[x])[0] if floats else x
+
+        return keras.tree.map_structure(mark, argument)
 
     def _enter(self, call: Call) -> None:
         self.current = call

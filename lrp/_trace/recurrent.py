@@ -135,7 +135,12 @@ def _zero_state(cell: cells.Cell, x: Tensor, weights: cells.Weights) -> Tensor:
 def _recurrence(cell: cells.Cell) -> Primitive:
     """Reads x, the mask, three weights and the initial states. Makes each state at every time step."""
 
-    def compute(x: Tensor, mask: Tensor, *rest: Tensor) -> list[Tensor]:
+    def run(x: Tensor, mask: Tensor, *rest: Tensor) -> list[Tensor]:
         return cells.run(cell, x, mask, cells.Weights(*rest[:3]), rest[3:])
+
+    def compute(*tensors: Tensor) -> list[Tensor]:
+        if tf.executing_eagerly() and tensors[0].shape[1] > 50:  # then a graph is faster, even for one run
+            return tf.function(run, autograph=False).get_concrete_function(*tensors)(*tensors)
+        return run(*tensors)
 
     return Primitive("Recurrent", compute, {"cell": cell})

@@ -14,19 +14,17 @@ _KEEP_APART = ops.ELEMENTWISE | {"Linear", "Pool", "BatchNorm", "Norm", "Recurre
 
 
 def mixing_call(
-    nodes: list[Node], output: Value, run: Callable[[list[np.ndarray]], Run], example: Run, sample: list[np.ndarray]
+    nodes: list[Node], output: Value, run: Callable[..., Run], example: Run, sample: list[np.ndarray], size: int
 ) -> Call | None:
     """Where a sample's activations come to depend on the others in its batch, if its output does.
 
-    `example` is a run on copies of `sample`, and `run` makes such a run from a batch of each input.
+    `example` is a run on copies of `sample`, and `run` makes one from a batch of `size` for each input.
     """
     if not any(map(_may_mix, nodes)):
         return None
-    copies = example[output].shape[0]
     if any(x.dtype.kind == "f" and x.min() == x.max() for x in sample):  # a blank sample would hide a common factor
         sample = [x + _ripple(x) if x.dtype.kind == "f" else x for x in sample]
-        example = run([x.repeat(copies, 0) for x in sample])
-    size = copies if copies > 1 else 3
+        example = run([x.repeat(size, 0) for x in sample])
     try:
         in_company = run([_with_extremes(x, size) for x in sample])
     except tf.errors.InvalidArgumentError:  # those were ids, and out of range

@@ -53,7 +53,8 @@ def test_a_fast_form_equals_the_formula(model, rule, above):
     """A flat rule puts relevance on dead units, which the forms for a ReLU must not take to be empty."""
     x = np.random.default_rng(0).normal(size=(3, 9, 9, 2))
     fast, slow = (
-        lrp.Analyzer(model, [above, dict.fromkeys((lrp.CONV, lrp.DENSE, lrp.SUM), each)]) for each in (rule, plain(rule))
+        lrp.Analyzer(model, [above, dict.fromkeys((lrp.CONV, lrp.DENSE, lrp.SUM), each)])
+        for each in (rule, plain(rule))
     )
     expected = slow.explain(x, [0, 1, 2]).relevance
     assert np.abs(expected).max() > 0
