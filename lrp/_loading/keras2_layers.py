@@ -66,7 +66,16 @@ def make_layer(kind: str, config: dict[str, Any], custom_objects: dict[str, Any]
             config[key] = make(config[key])
     if "cells" in config:
         config["cells"] = [make(cell) for cell in config["cells"]]
-    return layer_class(**config)
+    return _handing_on_masks(layer_class(**config))
+
+
+def _handing_on_masks(layer: Any) -> Any:
+    """In Keras 3.16 these layers drop their input's mask, so the layers after them would read the padding."""
+    if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional | keras.layers.TimeDistributed):
+        layer.supports_masking = True
+    if isinstance(layer, keras.layers.Bidirectional):
+        layer.forward_layer.supports_masking = layer.backward_layer.supports_masking = True
+    return layer
 
 
 def _modern(kind: str, config: dict[str, Any]) -> dict[str, Any]:
