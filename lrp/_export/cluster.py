@@ -3,10 +3,12 @@
 import importlib.util
 import logging
 import os
+import secrets
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -39,7 +41,10 @@ def connect(model: Any, job: Job, say: Say) -> Iterator[Crew]:
         ) from error
     with ExitStack() as stack:
         if not ray.is_initialized():
+            _forget_token()
+            stack.callback(_forget_token)
             stack.callback(ray.shutdown)
+            on_termination = signal.getsignal(signal.SIGTERM)
             try:
                 if job.options.ray == "local":
                     _start_local(stack.enter_context(tempfile.TemporaryDirectory(prefix="lrp-ray-")))
@@ -49,9 +54,18 @@ def connect(model: Any, job: Job, say: Say) -> Iterator[Crew]:
                 raise Error(
                     f"Ray did not start at '{job.options.ray}' ({reason(error)}). Check the cluster with `ray status`."
                 ) from error
+            with suppress(ValueError, TypeError):  # Ray has replaced the handler, if this is the main thread
+                signal.signal(signal.SIGTERM, on_termination)
         elif job.options.ray == "local":
             raise Error("This process is connected to Ray already. Pass ray='auto' to use that cluster.")
         yield stack.enter_context(closing(Crew(parcel, job, say)))
+
+
+def _forget_token() -> None:
+    """Ray keeps the first token that it sees, which would not open the next cluster that this process uses."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _start_local(home: str) -> None:
@@ -62,10 +76,14 @@ def _start_local(home: str) -> None:
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
     environment = {
         "HOME": home,
+        "USERPROFILE": home,
         "LRP_HOME": os.path.expanduser("~"),  # the workers go back to it
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # keeps this machine's other users out
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback only
         "RAY_USAGE_STATS_ENABLED": "0",
+        # By default, any other work on the machine would starve the workers.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
     }
     # Ray has read that setting for this process on import. Should it be renamed, this fails rather than listens.
     with mock.patch.dict(os.environ, environment), mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):

@@ -13,6 +13,8 @@ from lrp._export.job import analyzer_for
 from lrp._export.options import Options
 from lrp._loading.files import identify
 
+_USUAL_SIZES = {1: 128, 2: 224}  # by the number of open axes
+
 
 def plan_of(path: str, options: Options, shapes: Sequence[str], start_tensorflow: Callable[[], None]) -> Any:
     """`shapes` has a sample's shape for each input, such as "224x224x3", or is empty."""
@@ -21,11 +23,19 @@ def plan_of(path: str, options: Options, shapes: Sequence[str], start_tensorflow
     identify(path, trust=options.trust)
     start_tensorflow()
     analyzer = analyzer_for(path, options)
-    if not shapes:
-        return analyzer.plan(output=options.output)
-    zeros = [np.zeros((1, *map(int, re.split("[x,]", shape))), "float32") for shape in shapes]
+    sizes = [[int(size) for size in re.split("[x,]", shape)] for shape in shapes] or _any_sizes(path, analyzer.model)
+    zeros = [np.zeros((1, *size), "float32") for size in sizes]
     specs, structure = input_specs(analyzer.model, zeros if len(zeros) > 1 else None)
     if len(specs) != len(zeros):
         raise Error(f"The model has {len(specs)} inputs. Give --shape once for each.")
     arrays = {spec.name: x.astype(spec.dtype or x.dtype) for spec, x in zip(specs, zeros, strict=True)}
     return analyzer.plan(_nest.apply(arrays.__getitem__, structure), output=options.output)
+
+
+def _any_sizes(path: str, model: Any) -> list[list[int]]:
+    """A plan does not depend on the lengths that a model leaves open, so usual ones will do."""
+    shapes = [spec.shape for spec in input_specs(model, None)[0]]
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes):
+        raise Error(f"{path} does not say what input it takes. Give a sample's shape, as in --shape 224x224x3.")
+    return [[size or _USUAL_SIZES.get(shape.count(None), 64) for size in shape] for shape in known]

@@ -98,6 +98,7 @@ def _lease(place: Place, alone_here: bool) -> Iterator[None]:
         keeper.join()
         with suppress(OSError):
             parent.remove(name)
+            parent.sweep(only=name)
 
 
 def _await_holder(place: Place, parent: Place, name: str, alone_here: bool) -> None:

@@ -7,6 +7,7 @@ import os
 import posixpath
 import shutil
 import uuid
+import zlib
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
@@ -56,10 +57,10 @@ class Place(ABC):
                 "Put that right and run the same export again; it goes on where it stopped."
             ) from error
 
-    def sweep(self) -> None:
-        """Remove what a killed export was in the middle of writing."""
+    def sweep(self, only: str | None = None) -> None:
+        """Remove what a killed export was in the middle of writing, or only its attempts at one file."""
         for name in self.entries():
-            if name.endswith(PARTIAL):
+            if name.endswith(PARTIAL) and (only is None or name.startswith(_prefix(only))):
                 self.remove(name)
 
     def writable_store(self) -> Store:
@@ -87,7 +88,7 @@ class Folder(Place):
 
     def _write(self, name: str, content: bytes) -> None:
         path = self.path / name
-        partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+        partial = path.with_name(_partial(name))
         _make_folder(path.parent)
         try:
             with partial.open("xb") as stream:
@@ -150,7 +151,7 @@ class Url(Place):
         if self.files.async_impl:  # an object store, where an upload is whole or absent as it is
             self.files.pipe_file(path, content)
             return
-        partial = posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}{PARTIAL}")
+        partial = posixpath.join(posixpath.dirname(path), _partial(name))
         self.files.makedirs(posixpath.dirname(path), exist_ok=True)
         self.files.pipe_file(partial, content)
         self.files.mv(partial, path)
@@ -193,6 +194,14 @@ class _SafeStore(WrapperStore[Store]):
     async def set_if_not_exists(self, key: str, value: Any) -> None:
         if not await self.exists(key):
             await self.set(key, value)
+
+
+def _prefix(name: str) -> str:
+    return f".{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def _partial(name: str) -> str:
+    return f"{_prefix(name)}{uuid.uuid4().hex}{PARTIAL}"
 
 
 def _make_folder(path: Path) -> None:

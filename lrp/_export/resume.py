@@ -115,25 +115,21 @@ def _really_done(store: Store) -> np.ndarray:
 
 
 def _settings(*both: dict[str, Any]) -> dict[str, list[Any]]:
+    # Settling an ambiguous table is a repair, as long as the samples that are done read as before.
+    settled = [name for name in ("decimal", "header") if both[0]["preprocessing"][name] is None]
     return {
         "another format": [each["format"] for each in both],
         "another model": [[each["model"]["weights_sha256"], each["input_names"]] for each in both],
         "other rules": [rules_in(each["plan"]) for each in both],
         "another target": [_given(each["explained"]) for each in both],
-        "other preprocessing": [
-            _given({**each["preprocessing"], "meaning": None}, "decimal", "header") for each in both
-        ],
+        "other preprocessing": [_given(each["preprocessing"], "meaning", *settled) for each in both],
         "another choice of keeping the inputs": [each["keeps_inputs"] for each in both],
     }
 
 
 def _given(settings: dict[str, Any], *ignored: str) -> str:
-    parts = [
-        f"{key} {value}"
-        for key, value in settings.items()
-        if value is not None and value is not False and key not in ignored
-    ]
-    return ", ".join(parts).removeprefix("name ") or "the predicted class"
+    given = {key: value for key, value in settings.items() if value is not None and key not in ignored}
+    return ", ".join(f"{key} {value}" for key, value in given.items()).removeprefix("name ")
 
 
 def _refusal(store: Store, difference: str) -> Error:

@@ -78,7 +78,9 @@ def draw_heatmaps(model: Any, inputs: Any, out: Any, options: Options, caller: C
     inputs = _check_inputs(model, inputs, place, options, caller.say)
     if is_export(place):
         raise Error(f"{place} holds an export. Give --out another folder.")
-    with _unpacking():
+    if str(place).lower().endswith(".png"):
+        raise Error(f"Each sample gets a picture of its own. Give --out a folder's name rather than {place}.")
+    with exclusive(place), _unpacking():
         caller.start_tensorflow()
         job = prepare(model, inputs, options, caller.say)
         writer = _file_writer(place, "figure", job)

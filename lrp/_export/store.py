@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -41,7 +41,7 @@ class Store:
         self.group = zarr.open_group(
             home.writable_store() if writable else home.store(), mode="r+" if writable else "r"
         )
-        self.attributes: Any = self.group.attrs.asdict()
+        self.attributes = cast(dict[str, Any], self.group.attrs.asdict())
         self.columns: dict[str, Any] = {name: self.group[name] for name in _COLUMNS}
         kinds = ["relevance", *["inputs"] * self.attributes["keeps_inputs"]] * (self.attributes["format"] == "zarr")
         self.maps: dict[str, dict[str, Any]] = {

@@ -71,7 +71,7 @@ class Worker:
         for name, value in environment.items():
             os.environ.setdefault(name, value)
         if home := os.environ.pop("LRP_HOME", None):  # see `cluster._start_local`
-            os.environ["HOME"] = home
+            os.environ["HOME"] = os.environ["USERPROFILE"] = home
         if os.path.isdir(folder):
             os.chdir(folder)
         start_tensorflow()

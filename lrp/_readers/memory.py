@@ -68,6 +68,13 @@ def elements(data: Any) -> Iterator[Any]:
         if data.num_batches is None:
             raise Error(endless)
         return (data[index] for index in range(data.num_batches))
+    if (
+        isinstance(data, tuple)
+        and len(data) == 2
+        and all(map(_is_array, data))
+        and data[0].shape[1:] != data[1].shape[1:]
+    ):
+        raise Error("The inputs look like (x, y). Pass x alone, and y as `target` if those are the classes to explain.")
     if not isinstance(data, Iterable):
         raise Error(f"The inputs are a {type(data).__name__}. Pass paths, arrays, a data set or another iterable.")
     return iter(data)

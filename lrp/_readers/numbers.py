@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 _MISSING = {"", "-", "?", "na", "n/a", "nan", "null", "none", "inf", "-inf", "#n/a", "#div/0!", "#value!", "#num!"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\u200b": None})
-_PLAIN |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width digits and signs
+_PLAIN |= {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}  # full-width digits and signs
 _ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")  # negative numbers
 _PATTERNS = {
     mark: re.compile(

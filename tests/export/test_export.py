@@ -155,6 +155,7 @@ def test_targets_and_preprocessing(analyzer, x):
         ({"size": 8}, "how to read files"),
         ({"inputs": np.zeros((0, 6, 6, 3))}, "no samples"),
         ({"inputs": iter([])}, "no samples"),
+        ({"inputs": (np.zeros((5, 6, 6, 3)), np.zeros(5))}, "Pass x alone"),
         ({"inputs": 7}, "Pass paths, arrays"),
         ({"inputs": np.zeros((5, 7, 7, 3))}, r"shape \(7, 7, 3\), but the model takes \(6, 6, 3\)"),
         ({"inputs": "missing/*.png"}, "There is no file"),

@@ -10,6 +10,7 @@ from PIL import Image
 
 import lrp
 from lrp._readers import files
+
 from .reading import assert_reads_as, read, refusal
 
 X = np.arange(5 * 4 * 3, dtype="float32").reshape(5, 4, 3)

@@ -3,6 +3,7 @@ import pytest
 
 import lrp
 from lrp._readers.targets import read_targets
+
 from .reading import assert_reads_as, read, refusal
 
 VALUES = [[1.5, -2.25, 3], [1234.5, 0.125, 6]]

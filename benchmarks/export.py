@@ -1,0 +1,116 @@
+"""How much of `explain`'s rate an export keeps, and how its peak memory grows with the number of samples.
+
+python benchmarks/export.py [--only rate|memory] [--seconds 8]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import lrp
+from lrp._export.process import start_tensorflow
+from lrp._table import table
+
+DIGIT_MODEL = str(files("lrp") / "_demo" / "mnist.keras")
+ROUNDS = 2
+
+
+def noise(count: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Values that do not compress, which is the hardest case for the writer."""
+    return np.random.default_rng(0).random((count, *shape), "float32") * 255
+
+
+def peak_memory(folder: Path, count: int) -> float:
+    """Of the whole `lrp export` process, in MiB. A child starts at its parent's peak, so this one must be small."""
+    data = folder / f"{count}.npy"
+    with data.open("wb") as stream:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (count, 28, 28, 1)}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for _ in range(count // 1000):
+            stream.write(noise(1000, (28, 28, 1)).tobytes())
+    command = [sys.executable, "-m", "lrp", "export", DIGIT_MODEL, data, "--out", folder / f"{count}.zarr"]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"The export of {count} samples failed.")
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def timed(function: Callable, *arguments, **options) -> float:
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def as_npy(x: np.ndarray, folder: Path) -> Path:
+    np.save(folder / "x.npy", x)
+    return folder / "x.npy"
+
+
+def as_photographs(x: np.ndarray, folder: Path) -> Path:
+    """As many JPEG files, of the size that ImageNet's have."""
+    (folder / "photos").mkdir()
+    for index, sample in enumerate(x):
+        Image.fromarray(sample.astype("uint8")).resize((500, 375)).save(folder / f"photos/{index}.jpg", quality=90)
+    return folder / "photos"
+
+
+def rates(name: str, model, kinds: dict[str, Callable], folder: Path, seconds: float) -> list[tuple[str, ...]]:
+    """Each export is timed whole, from the call to the last byte on disk, in turn with `explain` on as many samples."""
+    analyzer, shape, count = lrp.Analyzer(model), model.input_shape[1:], 1
+    analyzer.explain(noise(1, shape))
+    while (taken := timed(analyzer.explain, noise(count, shape), progress=False)) < 1:
+        count *= 2
+    x = noise(max(1, round(count * seconds / taken)), shape)
+    inputs = {kind: save(x, folder) for kind, save in kinds.items()}
+    times: dict[str, list[float]] = {kind: [] for kind in ("explain", *kinds)}
+    for turn in range(ROUNDS):
+        times["explain"].append(timed(analyzer.explain, x, progress=False))
+        for kind, path in inputs.items():
+            times[kind].append(timed(lrp.export, analyzer, path, folder / f"{name} {kind} {turn}", progress=False))
+    rate = {kind: len(x) / min(each) for kind, each in times.items()}
+    return [
+        (
+            name,
+            kind,
+            f"{len(x):,}",
+            f"{rate['explain']:,.1f}",
+            f"{rate[kind]:,.1f}",
+            f"{rate[kind] / rate['explain']:.0%}",
+        )
+        for kind in kinds
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["rate", "memory"])
+    parser.add_argument("--seconds", type=float, default=8, help="how long each timed call should take")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.only != "rate":
+            small, large = (peak_memory(folder, count) for count in (10_000, 100_000))
+            print(
+                f"Peak memory: {small:.0f} MiB at 10,000 samples, {large:.0f} MiB at 100,000 ({large / small - 1:+.1%})"
+            )
+        if arguments.only != "memory":
+            start_tensorflow()
+            import keras
+
+            resnet, both = keras.applications.ResNet50(weights=None), {".npy": as_npy, "JPEG": as_photographs}
+            rows = rates("MNIST CNN", lrp.load_model(DIGIT_MODEL), {".npy": as_npy}, folder, arguments.seconds)
+            rows += rates("ResNet50", resnet, both, folder, arguments.seconds)
+            print(table(("model", "from", "samples", "explain/s", "export/s", "kept"), rows))
+
+
+if __name__ == "__main__":
+    main()

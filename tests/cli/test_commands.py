@@ -1,0 +1,166 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import lrp
+from lrp._cli import app
+from tests.export.models import assert_same, image_model, seeded
+
+from .processes import environment, run
+
+
+def invoke(command):
+    """In this process, which has TensorFlow already."""
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+
+@pytest.fixture
+def photos(x):
+    for index, name in enumerate(["in/cat.png", "in/more/cat.PNG"]):
+        Path(name).parent.mkdir()
+        Image.fromarray(x[index].astype("uint8")).save(name)
+    Path("in/more/torn.jpg").write_text("?")
+
+
+MISTAKES = {
+    "--help": (0, "export"),
+    "export --help": (0, "--preprocess"),
+    "--version": (0, lrp.__version__),
+    "export model.keras x.npy": (2, "Missing option"),
+    "export model.keras x.npy --out o --format tiff": (2, "tiff"),
+    "export model.keras x.npy --out o --batch-size 0": (2, "--batch-size"),
+    "export model.keras x.npy --out o --rules epsilon_minus": (2, "no preset or file"),
+    "export model.keras x.npy --out o --target cat": (2, "neither a class's index nor a file"),
+    "export model.keras x.npy --out o --workers 2": (2, "--ray"),
+    "export model.keras x.npy --out .": (2, "There are inputs in"),
+    "export model.keras missing --out o": (2, "There is no file or folder"),
+    "export x.npy model.keras --out o": (2, "not a Keras model"),
+    "explain model.keras x.npy --size big": (2, "480x640"),
+    "explain model.keras x.npy --preprocess torch": (2, "imagenet"),
+    "inspect missing.keras": (2, "There is no file"),
+}
+SCRIPT = """
+import json, sys
+from typer.testing import CliRunner
+from lrp._cli import app
+results = [CliRunner().invoke(app, command.split(), catch_exceptions=False) for command in sys.argv[1:]]
+print(json.dumps([["tensorflow" in sys.modules, result.exit_code, result.output] for result in results]))
+"""
+
+
+def test_help_and_mistakes_are_answered_without_tensorflow():
+    command = [sys.executable, "-c", SCRIPT, *MISTAKES]
+    results = json.loads(subprocess.check_output(command, env=environment(TERM="dumb", COLUMNS="120")))
+    for (status, message), (tensorflow, found, output) in zip(MISTAKES.values(), results, strict=True):
+        assert (tensorflow, found) == (False, status), output
+        assert message in output
+    assert not Path("o").exists()
+
+
+@pytest.mark.usefixtures("photos")
+def test_explain_prints_and_draws_with_no_display_and_no_noise(expected):
+    Path("spy.py").write_text("import os\nprint('oneDNN', os.environ['TF_ENABLE_ONEDNN_OPTS'])")
+    result = run("explain", "model.keras", "in", "--custom-objects", "spy")
+    assert result.returncode == 1
+    assert result.stderr.splitlines() == [
+        "in/more/torn.jpg: The file is not an image of a known format. Save it again as PNG or JPEG."
+    ]
+    assert "oneDNN 1" in result.stdout
+    assert "Preprocessing: none" in result.stdout
+    sources, targets, scores, files = zip(
+        *re.findall(r"(.+): class (\d+), score (\S+) -> (.+)", result.stdout), strict=True
+    )
+    assert sources == ("in/cat.png", "in/more/cat.PNG")
+    assert list(map(int, targets)) == expected.target[:2].tolist()
+    np.testing.assert_allclose(list(map(float, scores)), expected.score[:2], rtol=1e-4)
+    assert len({Image.open(file).tobytes() for file in files}) == 2
+
+
+@pytest.mark.slow
+def test_the_users_choice_of_onednn_stands():
+    Path("spy.py").write_text("import os\nprint('oneDNN', os.environ['TF_ENABLE_ONEDNN_OPTS'])")
+    result = run("inspect", "model.keras", "--custom-objects", "spy", env=environment(TF_ENABLE_ONEDNN_OPTS="0"))
+    assert (result.returncode, result.stderr, result.stdout.splitlines()[0]) == (0, "", "oneDNN 0")
+
+
+@pytest.mark.usefixtures("photos")
+def test_export_tells_how_it_went_by_its_status(analyzer, x):
+    Path("labels.csv").write_text("file;label\nin/cat.png;2\nmore/cat.PNG;0\ntorn;1\n")
+    command = "export model.keras in --out maps.zarr --target labels.csv --preprocess signed --no-inputs"
+    result = invoke(command)
+    assert result.exit_code == 1
+    assert "Preprocessing: signed (x / 127.5 - 1)" in result.output
+    assert re.search(r"3 of 3 samples, 1 failed, [\d.]+ samples/s, 0:00:00 left", result.output)
+    assert "in/more/torn.jpg: The file is not an image" in result.output
+    Image.fromarray(x[2].astype("uint8")).save("in/more/torn.jpg", "png")
+    assert invoke(command).exit_code == 0
+    maps = lrp.load("maps.zarr")
+    assert_same(maps[:], analyzer.explain(x[:3] / 127.5 - 1, [2, 0, 1]))
+    assert (maps.attributes["preprocessing"]["name"], maps[0].inputs) == ("signed", None)
+    assert invoke(command + " --contrast").exit_code == 2
+
+
+def test_inspect_prints_the_plan_which_export_takes_as_a_file(analyzer, x):
+    plus = lrp.Analyzer(analyzer.model, "epsilon_plus")
+    assert invoke("inspect model.keras --rules epsilon_plus").output.strip() == str(plus.plan())
+    Path("rules.json").write_text(invoke("inspect model.keras --rules epsilon_plus --json").output, "utf-16")
+    assert invoke("export model.keras x.npy --out maps --rules rules.json --target 1").exit_code == 0
+    assert_same(lrp.load("maps")[:], plus.explain(x, 1))
+    Path("rules.json").write_text("{")
+    result = invoke("inspect model.keras --rules rules.json")
+    assert (result.exit_code, "rules.json: The rules are not valid JSON" in result.output) == (2, True)
+
+
+def test_inspect_works_where_the_model_does_not_know_its_size():
+    image_model((None, None, 3)).save("any.keras")
+    assert "CONV" in invoke("inspect any.keras").output
+    assert "CONV" in invoke("inspect any.keras --shape 9x9x3").output
+
+
+def test_inspect_lists_what_is_unsupported_and_runs_code_only_when_trusted():
+    odd = keras.layers.Lambda(lambda x: __import__("tensorflow").math.cumprod(x, 1), name="odd")
+    keras.Sequential([keras.Input((3,)), odd, keras.layers.Dense(2)]).save("odd.keras")
+    result = invoke("inspect odd.keras")
+    assert (result.exit_code, "--trust-model" in result.output) == (2, True)
+    result = invoke("inspect odd.keras --trust-model")
+    assert (result.exit_code, "odd" in result.output, "Cumprod" in result.output) == (2, True, True)
+
+
+def test_a_table_goes_through_with_its_columns_named():
+    model = seeded(keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)]))
+    model.save("table.keras")
+    Path("t.csv").write_text("name;b;a\nAnn;1,5;2\nBo;3;-4,25\n")
+    result = invoke("export table.keras t.csv --out maps")
+    assert (result.exit_code, "--columns b,a" in result.output) == (2, True)
+    assert "Columns: a, b" in invoke("export table.keras t.csv --out maps --columns a,b").output
+    assert_same(lrp.load("maps")[:], lrp.explain(model, np.array([[2, 1.5], [-4.25, 3]])))
+
+
+@pytest.mark.parametrize("name", ["convolutions", "recurrent", "hard_sigmoid", "nested", "two_inputs", "operations"])
+@pytest.mark.slow
+def test_a_keras2_model_can_be_exported(name):
+    folder = Path(__file__).parents[1] / "loading/keras2"
+    with np.load(folder / "expected.npz") as saved:
+        np.savez(
+            "data.npz", **dict(zip("ab", (saved[key] for key in saved if key.startswith(f"{name}.x")), strict=False))
+        )
+        outputs = saved[f"{name}.y"]
+    result = invoke(f"export {folder / name}.h5 data.npz --out maps")
+    assert result.exit_code == 0, result.output
+    assert lrp.load("maps").target.tolist() == outputs.argmax(1).tolist()
+    if name != "convolutions":  # which ends in a softmax
+        np.testing.assert_allclose(lrp.load("maps").score, outputs.max(1), rtol=1e-4, atol=1e-5)
+
+
+def test_demo_says_where_its_picture_is():
+    result = invoke("demo")
+    (picture,) = Path().glob("*.png")
+    assert (result.exit_code, picture.name in result.output) == (0, True)

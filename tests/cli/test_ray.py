@@ -1,0 +1,102 @@
+"""Exports on a real local Ray cluster."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lrp
+from lrp._export.crew import share
+from tests.export.models import assert_same
+
+from .processes import PATIENCE, count_done, environment, finish, started, wait_until
+
+pytest.importorskip("ray")
+psutil = pytest.importorskip("psutil")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "workers", "expected"),
+    [
+        ([{"CPU": 2}], None, (1, 2, 0)),
+        ([{"CPU": 2}], 2, (2, 1, 0)),
+        ([{"CPU": 2}], 5, (5, 0.333, 0)),
+        ([{}, {"CPU": 16}, {"CPU": 16}], None, (8, 4, 0)),
+        ([{"CPU": 6}, {"CPU": 6}], 3, (3, 3, 0)),
+        ([{"CPU": 64}, {"CPU": 8, "GPU": 2}, {"CPU": 16, "GPU": 1}], None, (3, 4, 1)),
+        ([{"CPU": 8, "GPU": 1}], 2, (2, 4, 0.5)),
+    ],
+)
+def test_every_worker_fits_and_takes_a_gpu_if_there_is_one(nodes, workers, expected):
+    assert share(nodes, workers) == expected
+
+
+@pytest.mark.slow
+def test_a_worker_is_killed_and_the_export_finishes_on_loopback(expected, x):
+    holed = x.copy()
+    holed[7] = np.nan
+    np.save("x.npy", holed)
+    Path("hold").touch()
+    command = ("export", "model.keras", "x.npy", "--out", "maps", "--preprocess", "steps:held")
+    with started(*command, "--ray", "local", "--workers", 2) as process:
+        wait_until(lambda: any(Path().glob("waiting-*")) and count_done("maps") >= 700, process)
+        family = psutil.Process(process.pid).children(recursive=True)
+        sockets = [each for member in (psutil.Process(process.pid), *family) for each in member.net_connections()]
+        addresses = {address.ip for each in sockets for address in (each.laddr, each.raddr) if address}
+        assert addresses
+        assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+        assert any(member.environ().get("RAY_USAGE_STATS_ENABLED") == "0" for member in family)
+
+        (worker,) = (int(path.name.removeprefix("waiting-")) for path in Path().glob("waiting-*"))
+        assert worker in [member.pid for member in family]
+        os.kill(worker, signal.SIGKILL)
+        Path("hold").unlink()
+        result = finish(process)
+        assert not [member for member in psutil.wait_procs(family, 60)[1] if member.status() != psutil.STATUS_ZOMBIE]
+    assert (result.returncode, "a worker was lost" in result.stdout) == (1, True), result
+    assert "x.npy[7]: The sample has NaN" in result.stderr
+    maps = lrp.load("maps")
+    assert_same(maps[maps.done], expected[np.arange(len(x)) != 7])
+    np.save("x.npy", x)
+    assert_same(lrp.export("model.keras", "x.npy", "maps", preprocess="steps.py:held")[:], expected)
+
+
+SCRIPT = """
+import os
+
+import keras
+import numpy as np
+
+import lrp
+
+
+class Twice(keras.layers.Layer):
+    def call(self, x):
+        return 2 * x
+
+
+def settings(sample):
+    assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" if os.getpid() != driver else True
+    open(f"seen-by-{os.getpid()}", "w").close()
+    return sample
+
+
+driver = os.getpid()
+lrp.register(Twice, lambda layer, x, y, relevance: -relevance)
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(5, "relu"), Twice(), keras.layers.Dense(3)])
+analyzer = lrp.Analyzer(model, {lambda step: step.depth == 0: lrp.rules.Flat()})
+x = np.random.default_rng(0).normal(size=(2500, 4))
+np.save("expected.npy", analyzer.explain(x).relevance)
+lrp.export(analyzer, iter(np.split(x, 25)), f"local://{os.getcwd()}/maps", preprocess=settings, ray="local")
+"""
+
+
+@pytest.mark.slow
+def test_an_analyzer_and_an_iterable_go_to_a_url():
+    subprocess.run([sys.executable, "-c", SCRIPT], env=environment(), check=True, timeout=PATIENCE)
+    np.testing.assert_allclose(lrp.load("maps")[:].relevance, np.load("expected.npy"), rtol=1e-4, atol=1e-5)
+    assert len(list(Path().glob("seen-by-*"))) > 1
