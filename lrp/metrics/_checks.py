@@ -42,6 +42,8 @@ def class_sensitivity(
 ) -> np.ndarray:
     """For each sample, the `similarity` of the maps of two classes. Near 1, the method ignores the class.
 
+    Near -1 it only flips the sign, which is right for two classes and says little among many.
+
     Args:
         method: rules, a preset's name, an `Analyzer`, or a function `(x, target)` that returns relevance.
         target: by default the predicted class.

@@ -35,6 +35,7 @@ class Comparison:
         explanations: the maps.
         curves: the perturbation curves, also those of a random order.
         class_similarity: for each sample, the `class_sensitivity` of the methods that can explain another class.
+            With more than two classes it is the absolute value, since a map that only flips its sign tells nothing new.
         mass_inside: for each sample, the share of the positive relevance inside the mask, if one was given.
     """
 
@@ -141,7 +142,8 @@ def compare(
             curves[name] = removal.curves(values, readout, advance)
             if name in explainers and weights is None and not readout.is_regression:
                 _, other = one_map(explainers[name](x, other_classes(readout)), input)
-                similarities[name] = similarity(values, other, channel_axis=channel_axis)
+                signed = similarity(values, other, channel_axis=channel_axis)
+                similarities[name] = np.abs(signed) if readout.classes > 2 else signed
     return Comparison(explanations, curves, similarities, masses)
 
 

@@ -38,7 +38,8 @@ class Bars(Picture):
         ax.barh(rows, self.values, color=scale.colours(0.7 * scale.limit * np.sign(self.values)))
         ax.axvline(0, color="0.2", linewidth=0.8)
         ax.set_yticks(rows, self.labels, **LITERAL)
-        ax.set(xlim=(-1.05 * scale.limit, 1.05 * scale.limit), ylim=(len(rows) - 0.4, -0.6))
+        left = -1.05 if (self.values < 0).any() else -0.02
+        ax.set(xlim=(left * scale.limit, 1.05 * scale.limit), ylim=(len(rows) - 0.4, -0.6))
         ax.set_xlabel("relevance", fontsize=9)
         ax.tick_params(labelsize=8, left=False)
         ax.spines[["left", "top", "right"]].set_visible(False)

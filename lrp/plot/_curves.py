@@ -21,18 +21,23 @@ _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 
 def curves(curves: Curves | Mapping[Any, Curves], *, ax: Axes | None = None) -> Figure:
     """Draw the mean curves of `lrp.metrics.perturbation`, or of a dict of such results by name."""
-    named: Mapping[Any, Any] = curves if isinstance(curves, Mapping) else {"between the curves": curves}
+    named: Mapping[Any, Any] = curves if isinstance(curves, Mapping) else {None: curves}
     if not named or not all(hasattr(each, "most_first") for each in named.values()):
         raise Error("There are no curves to draw. Pass the result of `lrp.metrics.perturbation`, or a dict of them.")
     ax = one_axes(ax, (7.5, 3.4))
-    key = {"most relevant first": Line2D([], [], color="0.3"), "least relevant first": Line2D([], [], c="0.3", ls="--")}
+    ink = _COLOURS[0] if len(named) == 1 else "0.3"
+    key: dict[str, Any] = {
+        "least relevant first": Line2D([], [], color=ink, linestyle="--"),
+        "most relevant first": Line2D([], [], color=ink),
+    }
     for number, (name, each) in enumerate(named.items()):
         colour = _COLOURS[number % len(_COLOURS)]
         most, least = each.most_first.mean(0), each.least_first.mean(0)
-        (key[f"{name}: area {each.area.mean():.3g}"],) = ax.plot(each.fractions, most, color=colour)
+        label = f"{'' if name is None else f'{name}: '}area {each.area.mean():.3f}"
+        (key[label],) = ax.plot(each.fractions, most, color=colour)
         ax.plot(each.fractions, least, color=colour, linestyle="--")
         if len(named) == 1:
-            ax.fill_between(each.fractions, most, least, color=colour, alpha=0.12, linewidth=0)
+            key[label] = ax.fill_between(each.fractions, most, least, color=colour, alpha=0.12, linewidth=0)
     legend = ax.legend(key.values(), key.keys(), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set(**LITERAL)

@@ -157,7 +157,7 @@ class _Block:
             shrink=min(0.8, 2.6 / self.width),
             aspect=28,
             fraction=0.5,
-            pad=0.1 / self.height,
+            pad=0.15 / self.height,
             extend="both" if clipped else "neither",
         )
         labels = [f"\N{MINUS SIGN}{limit:.2g}", "0", f"+{limit:.2g}"] if shared else ["against", "0", "for"]

@@ -53,8 +53,9 @@ class Volume(Picture):
         # A montage may miss all that matters; judged by its slices alone, their noise would look strong.
         self.limit = max(robust_limit(shown) if shown.any() else 0, robust_limit(self.relevance, 99.9))
         self.peak = np.abs(shown).max()
+        self.has_input_panel = self.anatomy is not None and montage is None
         self.boxes, self.width, self.height = self._arrange()
-        inches = 6.0 if montage is None else 1.4 * min(len(self.cuts), MONTAGE_COLUMNS)
+        inches = 5.0 if montage is None else 1.4 * min(len(self.cuts), MONTAGE_COLUMNS)
         self.size = (inches, float(np.clip(inches * self.height / self.width, 1, 12)))
 
     def _arrange(self) -> tuple[list[tuple[float, float, float, float]], float, float]:
@@ -77,26 +78,25 @@ class Volume(Picture):
         return plane.T[::-1] if self.transposed else plane
 
     def draw(self, ax: Axes, scale: Scale) -> None:
+        self.draw_input(ax)
         for (axis, index), box in zip(self.cuts, self.boxes, strict=True):
-            left, right, bottom, top = box
-            relevance, opacity = self._slice(self.relevance, axis, index), None
-            if self.anatomy is not None:
-                ax.imshow(self._slice(self.anatomy, axis, index), cmap="gray", vmin=0, vmax=1.15, extent=box)
-                opacity = scale.opacity(relevance)
+            relevance = self._slice(self.relevance, axis, index)
+            opacity = None if self.anatomy is None else scale.opacity(relevance)
             ax.imshow(relevance, alpha=opacity, extent=box, **scale.style)
-            ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, ec="0.75", lw=0.6))
-            caption = f"{'ijk'[axis]} = {index}"
-            ax.annotate(
-                caption,
-                ((left + right) / 2, bottom),
-                (0, -3),
-                textcoords="offset points",
-                ha="center",
-                va="top",
-                size=8,
-            )
+
+    def draw_input(self, ax: Axes) -> None:
         ax.set(xlim=(0, self.width), ylim=(-self.height, 0))
         ax.set_axis_off()
+        for (axis, index), box in zip(self.cuts, self.boxes, strict=True):
+            left, right, bottom, top = box
+            if self.anatomy is not None:
+                ax.imshow(self._slice(self.anatomy, axis, index), cmap="gray", vmin=0, vmax=1, extent=box)
+            outline = Rectangle(
+                (left, bottom), right - left, top - bottom, fill=False, ec="0.75", lw=0.6, clip_on=False
+            )
+            ax.add_patch(outline)
+            caption, below = f"{'ijk'[axis]} = {index}", ((left + right) / 2, bottom)
+            ax.annotate(caption, below, (0, -3), textcoords="offset points", ha="center", va="top", size=8)
 
 
 def _strongest(strength: np.ndarray) -> tuple[int, ...]:

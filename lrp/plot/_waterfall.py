@@ -40,9 +40,12 @@ def draw(ledger: Ledger, new_figure: FigureMaker, ax: Axes | None = None, top: i
     ax.use_sticky_edges = False
     totals = ax.barh([0, len(rows) + 1], [score, arrived], height=0.76, color=_TOTAL)
     ax.bar_label(totals, fmt="%.3g", padding=3, fontsize=8)
+    # A row's two bars may overlap, so they share its height, unless one of them is too short to see.
+    height = np.where(np.abs(changes).min(1) > 3e-3 * np.abs([score, *ends.flat]).max(), 0.38, 0.76)
     for column, (name, colour) in enumerate([("bias", _BIAS), ("other", _OTHER)]):
         change, label = changes[:, column], f"{name} took {taken[:, column].sum():.3g}"
-        ax.barh(rows + 0.38 * column - 0.19, change, 0.38, ends[:, column] - change, color=colour, label=label)
+        centres = rows + (column - 0.5) * (0.76 - height)
+        ax.barh(centres, change, height, ends[:, column] - change, color=colour, label=label)
     for row, end, change in zip(rows, ends[:, 1], changes.sum(1), strict=True):
         note = f"{change:+.2g}".replace("-", "\N{MINUS SIGN}") if abs(change) > 1e-4 * abs(score) else "0"
         right = max(end, end - change, ends[row - 1, 0])
@@ -51,7 +54,7 @@ def draw(ledger: Ledger, new_figure: FigureMaker, ax: Axes | None = None, top: i
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.set_yticks(range(len(rows) + 2), ["score", *labels, "input"], **LITERAL)
     ax.set_ylim(len(rows) + 1.6, -0.6)
-    ax.margins(x=0.1)
+    ax.margins(x=0.12)
     samples = len(ledger.score)
     ax.set_xlabel("relevance" + (f", mean of {samples} samples" if samples > 1 else ""), fontsize=9)
     ax.tick_params(labelsize=8, left=False)

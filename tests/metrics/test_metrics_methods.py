@@ -80,6 +80,13 @@ def test_compare_takes_rules_functions_and_finished_maps():
     assert [ax.get_title().split("\n")[0] for ax in comparison.plot(max_samples=1).axes[:4]] == list(methods)
 
 
+def test_a_flipped_sign_counts_as_the_same_map_only_among_many_classes():
+    methods = {"flips": lambda x, target: x * np.where(target == 0, 1, -1)[:, None]}
+    for classes, expected in [(2, -1), (3, 1)]:
+        comparison = compare(linear(classes), X, methods, target=0, steps=1)
+        np.testing.assert_allclose(comparison.class_similarity["flips"], expected)
+
+
 @pytest.mark.parametrize("activation", [None, "sigmoid"])
 def test_compare_reads_one_unit_in_the_explained_direction(activation):
     comparison = compare(linear(1, activation), X, {"z": lrp.rules.Z()}, steps=4)

@@ -22,8 +22,9 @@ def test_sums_by_channel_and_label():
     assert {label: values.tolist() for label, values in sums.items()} == {-1: [0, 0], 7: [2, -2], 1000: [1, 0]}
 
 
-def test_hidden_channels_are_not_taken_for_a_volume():
+def test_hidden_channels_are_not_taken_for_space():
     np.testing.assert_allclose(sum_by_channel(np.ones((1, 28, 28, 32))), np.full((1, 32), 28 * 28))
+    np.testing.assert_allclose(sum_by_channel(np.ones((1, 4, 5, 64))), np.full((1, 64), 4 * 5))
 
 
 def test_similarity_is_spearmans_correlation_without_the_shared_zeros():
@@ -40,6 +41,7 @@ def test_similarity_is_spearmans_correlation_without_the_shared_zeros():
         (lambda: mass_inside(np.ones((3, 3, 3)), np.eye(3)), "two ways"),
         (lambda: sum_by_label(SIGNALS, [0.5, 0, 0, 0]), "nearest-neighbour"),
         (lambda: sum_by_channel({"a": SIGNALS, "b": SIGNALS}), "Pass one of these as `input`"),
+        (lambda: sum_by_channel(np.ones((1, 12, 300))), "Pass `channel_axis=0` or"),
         (lambda: similarity(SIGNALS, SIGNALS[:1]), "same samples"),
     ],
 )
