@@ -4,8 +4,9 @@ VENV ?= .venv
 # keras-hub needs Keras 3.15, so the tests that use it have a second environment.
 HUB_VENV ?= .venv-hub
 MARKED = download or notebook or slow
-# Compiling all of TensorFlow ahead takes minutes, and most of it is never imported.
+# Compiling all of TensorFlow ahead takes minutes, and most of it is never imported. Python caches the rest on first use.
 INSTALL = pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-marked test-keras-3.15
 
