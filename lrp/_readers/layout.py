@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from lrp._errors import Error
 from lrp._readers.numbers import evidence, is_number, is_text, parse
@@ -62,6 +63,7 @@ class Layout:
 def find_layout(path: str, hints: Hints, takes_two_columns: bool) -> Layout:
     dialect = _dialect(path, hints, takes_two_columns)
     above, data = split_off_titles(_start(dialect.records(path)), hints.header)
+    above = [_without_hash(record, dialect.separator) for record in above]
     header = max(reversed(above), key=lambda record: len(record.filled)).cells if above else []
     counts = Counter(column for record in data for column, cell in enumerate(record.cells) if cell)
     present = {column for column, count in counts.items() if 2 * count >= len(data)}
@@ -70,7 +72,7 @@ def find_layout(path: str, hints: Hints, takes_two_columns: bool) -> Layout:
     named = {column for column, name in enumerate(header) if name}
     present |= named & counts.keys()
     if hints.columns:
-        columns = [_column(name, above, present) for name in hints.columns]
+        columns = [_column(name, above, present, dialect.separator) for name in hints.columns]
     else:
         columns = [column for column in sorted(present) if not _is_row_number(column, named, data)]
     layout = Layout(dialect, ".", data[0].line, tuple(header), frozenset(present), tuple(columns))
@@ -87,8 +89,7 @@ def find_layout(path: str, hints: Hints, takes_two_columns: bool) -> Layout:
             f"The table has {layout.describe()}, and the first table has these in another order. "
             "Give the model's order with --columns."
         )
-    cells = (_cell(record.cells, column) for record in data for column in columns)
-    return replace(layout, decimal=hints.decimal or _decimal(cells, dialect.separator))
+    return replace(layout, decimal=hints.decimal or _decimal(path, layout, data))
 
 
 def split_off_titles(records: list[Record], has_header: bool | None) -> tuple[list[Record], list[Record]]:
@@ -150,8 +151,13 @@ def _dialect(path: str, hints: Hints, takes_two_columns: bool) -> Dialect:
     )
 
 
-def _decimal(cells: Iterable[str], separator: str) -> str:
-    found = evidence(cells)
+def _decimal(path: str, layout: Layout, start: list[Record]) -> str:
+    def marked(records: Iterable[Record]) -> Iterator[str]:
+        cells = (_cell(record.cells, column) for record in records for column in layout.columns)
+        return (cell for cell in cells if "." in cell or "," in cell)
+
+    # A start of whole numbers, such as a sensor at rest, says nothing about the rest.
+    found = evidence(marked(start)) or evidence(islice(marked(layout.records(path)), _LOOKED_AT))
     if "." in found and "," in found:
         raise Error(
             f"The table has numbers with a decimal point ({found['.']}) and with a decimal comma ({found[',']}). "
@@ -160,7 +166,7 @@ def _decimal(cells: Iterable[str], separator: str) -> str:
     if "," in found:
         return ","
     doubtful = found.get("either")
-    if doubtful and "." not in found and ("," in doubtful or separator in "\t;|"):
+    if doubtful and "." not in found and ("," in doubtful or layout.dialect.separator in "\t;|"):
         raise Error(
             f"In {doubtful}, the mark could separate decimals or thousands. "
             "Give the decimal mark with --decimal , or --decimal ."
@@ -168,18 +174,34 @@ def _decimal(cells: Iterable[str], separator: str) -> str:
     return "."
 
 
-def _column(name: str, above: list[Record], present: set[int]) -> int:
+def _column(name: str, above: list[Record], present: set[int], separator: str) -> int:
+    name, width = name.strip(), max(present) + 1
     for record in reversed(above):
+        # R leaves out the heading of its row names, and a space may also be part of a heading.
+        lines_up = len(record.cells) == width or (len(record.cells) > width and separator != " ")
+        if name.isdecimal() and not (lines_up and len(record.filled) >= len(present)):
+            continue  # a number in a title is no heading
         for spelling in (str, str.casefold):
-            matches = [at for at, cell in enumerate(record.cells) if spelling(cell) == spelling(name.strip())]
+            matches = [at for at, cell in enumerate(record.cells) if spelling(cell) == spelling(name)]
             if len(matches) > 1:
                 raise Error(f"The table has several columns '{name}'. Give --columns as numbers, from 1.")
+            if matches and not lines_up:
+                raise Error(
+                    f"Line {record.line} has {len(record.cells)} headings for {width} columns, so it is not clear "
+                    f"which is '{name}'. Give --columns as numbers, from 1."
+                )
             if matches:
                 return matches[0]
-    if name.strip().isdecimal() and int(name) - 1 in present:
+    if name.isdecimal() and int(name) - 1 in present:
         return int(name) - 1
     known = ", ".join(above[-1].filled[:20]) if above else f"numbers from 1 to {max(present) + 1}"
     raise Error(f"The table has no column '{name}'. Choose --columns among: {known}.")
+
+
+def _without_hash(record: Record, separator: str) -> Record:
+    """NumPy writes a header as a comment."""
+    first, *rest = record.cells
+    return Record(record.line, rest if (first, separator) == ("#", " ") else [first.removeprefix("# "), *rest])
 
 
 def _is_row_number(column: int, named: set[int], data: list[Record]) -> bool:

@@ -44,6 +44,8 @@ def _table(path: str) -> tuple[list[int], list[str] | None]:
         return [_whole(data[0], at) for at, cell in enumerate(data[0].cells) if cell], None
 
     columns = sorted({at for record in data for at, cell in enumerate(record.cells) if cell})
+    if headed and not header.cells[0] and all(record.cells[0] == str(row) for row, record in enumerate(data)):
+        columns.remove(0)  # the index that pandas writes, in the samples' order
     words = [at for at in columns if all(is_text(_cell(record, at)) for record in data)]
     class_column, name_column = _heading(header, _CLASS_HEADINGS), _heading(header, _NAME_HEADINGS)
     if class_column is None:
@@ -54,8 +56,8 @@ def _table(path: str) -> tuple[list[int], list[str] | None]:
         if len(words) != 1:
             raise Error(f"it is not clear which column names the samples. Head that column '{_NAME_HEADINGS[0]}'.")
         name_column = words[0]
-    keys = None if name_column is None else [_cell(record, name_column) for record in data]
-    return [_whole(record, class_column) for record in data], keys
+    classes = [_whole(record, class_column) for record in data]
+    return classes, None if name_column is None else [_name(record, name_column) for record in data]
 
 
 def _heading(record: Record, headings: tuple[str, ...]) -> int | None:
@@ -65,6 +67,12 @@ def _heading(record: Record, headings: tuple[str, ...]) -> int | None:
 
 def _cell(record: Record, column: int) -> str:
     return record.cells[column] if column < len(record.cells) else ""
+
+
+def _name(record: Record, column: int) -> str:
+    if not (name := _cell(record, column)):
+        raise Error(f"line {record.line} names no sample in column {column + 1}. Add the name, or remove the line.")
+    return name
 
 
 def _whole(record: Record, column: int) -> int:
@@ -82,7 +90,10 @@ def _match(keys: list[str], classes: list[int], names: Iterable[str] | None) -> 
     by_key: dict[tuple[str, ...], int] = {}
     for key, value in zip(keys, classes, strict=True):
         if by_key.setdefault(_parts(key), value) != value:
-            raise Error(f"{key} is listed with two different classes. Keep one.")
+            raise Error(
+                f"'{key}' is listed with two different classes. Keep one; or, if that is no sample's name, "
+                "give the classes alone, in the samples' order."
+            )
     matched, owners = [], dict[tuple[str, ...], str]()
     for name in names:
         spellings = _parts(name), _parts(os.path.splitext(name.removesuffix(".gz"))[0])

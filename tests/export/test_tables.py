@@ -124,6 +124,36 @@ def test_a_table_longer_than_what_is_looked_at_is_read_to_its_end(table):
     assert_reads_as(table("\n".join(";".join(map(str, row)) for row in values).replace(".", ",")), values)
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_the_decimal_mark_may_first_show_after_many_whole_numbers(table, separator):
+    rest = f"0{separator}0\n" * 3000
+    assert_reads_as(table(f"{rest}1,234{separator}0,5\n"), [[0, 0]] * 3000 + [[1.234, 0.5]])
+    assert "--decimal" in refusal(table(f"{rest}1,234{separator}5\n"), (2,))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("# a b c\n1.5 2.5 3.5\n4.5 5.5 6.5\n", ("a", "b")),
+        ("# a,b,c\n1.5,2.5,3.5\n4.5,5.5,6.5\n", ("a", "b")),
+        ("#,a,b\n1,1.5,2.5\n2,4.5,5.5\n", ("a", "b")),
+        ("Trial,3,,\nt,a,b,c\n0,1.5,2.5,9\n1,4.5,5.5,9\n", ("2", "3")),
+    ],
+)
+def test_comments_and_titles_do_not_shift_the_columns(table, content, columns):
+    assert_reads_as(table(content), [[1.5, 2.5], [4.5, 5.5]], columns=columns)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['"a"\t"b"\n"1"\t1.5\t2.5\n"2"\t4.5\t5.5\n', "time (s) a b\n0 1.5 2.5\n1 4.5 5.5\n"],
+    ids=["R's row names", "a space in a heading"],
+)
+def test_headings_that_do_not_line_up_with_the_columns_are_not_trusted(table, content):
+    assert "as numbers" in refusal(table(content), (2,), columns=("a", "b"))
+    assert_reads_as(table(content), [[1.5, 2.5], [4.5, 5.5]], columns=("2", "3"))
+
+
 NAMES = ["photos/cats/1.jpg", "photos/dogs/1.jpg", "photos/dogs/rex.png"]
 
 
@@ -132,6 +162,7 @@ NAMES = ["photos/cats/1.jpg", "photos/dogs/1.jpg", "photos/dogs/rex.png"]
     [
         "2\n0\n1\n",
         "2,0,1",
+        ",label\n0,2\n1,0\n2,1\n",
         "\ufeffMy labels\r\n\r\nlabel\r\n2.0\r\n0.0\r\n1.0\r\n",
         "rex.png,1\ndogs/1.jpg,0\ncats/1.jpg,2\nunused.png,5\n",
         "Klasse;Bild\n1;rex\n0;dogs\\1.jpg\n2;cats\\1.jpg\n",
@@ -149,6 +180,8 @@ def test_targets_come_in_order_or_by_name(table, content):
         ("cats/1.jpg,0\nrex.png,1\n", "none is given for photos/dogs/1.jpg"),
         ("rex.png,0\nrex.png,1\n", "two different classes"),
         ("0,2\n1,0\n2,1\n", "not clear which column"),
+        (",label\n2,1\n0,2\n1,0\n", "not clear which column names"),
+        ("file,label\nrex.png,0\n,1\n", "line 3 names no sample"),
         ("0\n1.5\n2\n", "line 2 has '1.5'"),
         ("cat\ndog\ndog\n", "no numbers"),
     ],
