@@ -73,6 +73,8 @@ def _as_arrays(x: Any, several: bool = False) -> Any:
         return {key: _as_arrays(item) for key, item in x.items() if item is not None}
     if isinstance(x, list | tuple) and x and (several or _holds_arrays(x)):
         return type(x)(map(_as_arrays, x)) if type(x) in (list, tuple) else [_as_arrays(item) for item in x]
+    if np.ma.is_masked(x):
+        raise Error("x is a masked array, and the model would see the values under its mask. Pass x.filled(value).")
     try:
         array = np.asarray(x)
     except (ValueError, TypeError, NotImplementedError) as error:
@@ -80,7 +82,7 @@ def _as_arrays(x: Any, several: bool = False) -> Any:
     if array.dtype == object and array.size and not isinstance(array.flat[0], str | bytes):
         try:
             return array.astype(float)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             raise Error(
                 f"x is a {type(x).__name__}, not an array of numbers. Pass one batch as an array, or a list or dict "
                 "of arrays; for a whole data set, use lrp.export."
@@ -125,7 +127,8 @@ def _check(name: str, x: np.ndarray, symbol: Any) -> tuple[int | None, ...] | No
     """The declared shape, at the rank of x."""
     if x.ndim and not len(x):
         raise Error(f"{_called(name)} is an empty batch. Pass at least one sample.")
-    if x.dtype.kind == "c" or (x.dtype.kind in "OSU" and symbol is not None and symbol.dtype != "string"):
+    no_numbers = x.dtype.kind in "cmM" or x.dtype.names is not None
+    if no_numbers or (x.dtype.kind in "OSU" and symbol is not None and symbol.dtype != "string"):
         raise Error(f"{_called(name)} has dtype {x.dtype}. Pass real numbers; turn text into token ids first.")
     if symbol is None:
         if not x.ndim or not x.size:

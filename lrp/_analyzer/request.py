@@ -151,6 +151,8 @@ def _whole_numbers(name: str, given: Any) -> np.ndarray:
 
 
 def _per_sample(name: str, given: Any, samples: int) -> np.ndarray:
+    if isinstance(given, set | Mapping):
+        raise Error(f"{name} is {given!r:.80}. Pass one number, or a list with one for each sample.")
     values = _whole_numbers(name, given)
     if values.ndim and len(values) != samples:
         raise Error(f"{name} has {len(values)} entries for {samples} samples. Pass one number, or one per sample.")

@@ -1,12 +1,15 @@
 """Notice when a model has changed in a way that its trace does not follow."""
 
+from functools import cache
 from operator import is_
 from typing import Any
 
 import keras
 
 from lrp import _tensorflow
-from lrp._trace import registry
+from lrp._trace import known, registry
+
+_PLAIN = (int, str, tuple, type(None))
 
 
 class Settings:
@@ -17,21 +20,33 @@ class Settings:
         self._attributes = [
             (vars(layer), name, value)
             for layer in _tensorflow.all_layers(model)
-            for name, value in list(vars(layer).items())
+            for name, value in ({"call": None} | vars(layer)).items()  # a `call` may be patched in later
             if _is_setting(layer, name, value)
         ]
-        self._lists = [(value, list(value)) for _, _, value in self._attributes if isinstance(value, list)]
+        containers = (value for _, _, value in self._attributes if isinstance(value, list | dict))
+        self._containers = [(container, _contents(container)) for container in containers]
 
     def are_current(self) -> bool:
         return (
             self._registered == registry.changes
             and all(attributes.get(name) is value for attributes, name, value in self._attributes)
-            and all(len(now) == len(then) and all(map(is_, now, then)) for now, then in self._lists)
+            and all(len(now) == len(then) and all(map(is_, _contents(now), then)) for now, then in self._containers)
         )
+
+
+def _contents(container: list[Any] | dict[Any, Any]) -> list[Any]:
+    return list(container.values() if isinstance(container, dict) else container)
 
 
 def _is_setting(layer: keras.Layer, name: str, value: Any) -> bool:
     if name.startswith("_"):
-        return isinstance(value, float | keras.Layer | keras.DTypePolicy)
+        own = not known.is_built_in(layer) and name not in _kept_by_keras()
+        return isinstance(value, float | keras.Layer | keras.DTypePolicy) or (own and isinstance(value, _PLAIN))
     # `predict` and `fit` keep their own state on the model.
     return not isinstance(layer, keras.Model) or not (name.endswith("_function") or name == "history")
+
+
+@cache
+def _kept_by_keras() -> frozenset[str]:
+    """The attributes of every layer and model, some of which change with each call."""
+    return frozenset(vars(keras.Model(name="plain")))
