@@ -122,6 +122,9 @@ class Traces:
         for earlier in (traced for traced in self._traced if traced.key == key):
             pairs = zip(general, earlier.shapes, strict=True)
             general = [tuple(n if n == m else None for n, m in zip(new, old[1:], strict=True)) for new, old in pairs]
+        # The experiments on a sample tell nothing about an axis of length 1: its softmax is 1, and its mean itself.
+        pairs = zip(general, exact, strict=True)
+        general = [tuple(1 if m == 1 else n for n, m in zip(*pair, strict=True)) for pair in pairs]
         fixed = next((declared[0] for declared in batch.declared if declared and declared[0]), None)
         floats = ["float32" if dtype not in ("string", "float64") else dtype for dtype in batch.dtypes]
         # Sequential fixes the batch size of its first call. A bare squeeze needs a batch of 2.

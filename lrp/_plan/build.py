@@ -93,11 +93,13 @@ def _choose_output(trace: Trace, output: Any) -> Value:
     values = list(named.values())
     if isinstance(trace.outputs, list | tuple):  # these go by the names of their outermost layers
         layers = {id(call.outputs): call.layer.name for call in trace.calls if call.parent}
-        named = {layers.get(id(value), key): value for key, value in named.items()}
+        names = [layers.get(id(value), key) for key, value in named.items()]
+        named = {name if names.count(name) == 1 else key: named[key] for key, name in zip(named, names, strict=True)}
     elif "" in named:
         named = {call.layer.name: values[0] for call in trace.calls if call.outputs is values[0]}
-    if output is None and len(values) == 1:
-        chosen = values[0]
+    present = [value for value in values if value is not None]
+    if output is None and len(present) <= 1:
+        chosen = next(iter(present), None)
     elif isinstance(output, str) and output in named:
         chosen = named[output]
     elif isinstance(output, int | np.integer) and not isinstance(output, bool) and -len(values) <= output < len(values):
@@ -119,7 +121,7 @@ def _run(inputs: list[Value], output: Value, arrays: list[np.ndarray]) -> Run:
 def _checks(
     trace: Trace, nodes: list[Node], output: Value, example: Run, sample: list[np.ndarray], copies: int
 ) -> list[Refusal]:
-    if example[output].shape[:1] != [rows := int(example.samples)]:
+    if example[output].shape[:1] != [rows := copies or check.fewest_samples()]:
         problem = (
             f"For a batch of {rows}, the output has shape {example[output].shape}: its first axis is not the batch"
         )

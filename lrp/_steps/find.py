@@ -8,7 +8,7 @@ from lrp._maps.pooling import Reduction
 from lrp._steps import linear, products
 from lrp._steps.chains import Chains, is_curve
 from lrp._steps.recurrent import Recurrent
-from lrp._steps.step import Lookup, Move, Pass, Registered, Step, Unsupported
+from lrp._steps.step import Count, LogSumExp, Lookup, Move, Pass, Registered, Step, Unsupported
 from lrp._trace import ops
 from lrp._trace.graph import Call, Level, Node, Readers, Value, literal
 
@@ -61,6 +61,10 @@ class _Finder:
             return Recurrent(node, Kind.RECURRENT, [value for value in (*x, *node.inputs[5:]) if value.live])
         if op in ("Softmax", "LogSoftmax"):
             return products.Softmax(node, Kind.ATTENTION, x, weighs_values=node in self.attention_weights)
+        if op == "LogSumExp":
+            return LogSumExp(node, Kind.ACTIVATION, x)
+        if op == "DenseBincount" and x[0].live and not node.inputs[2].live:
+            return Count(node, Kind.EMBEDDING, x)
         if op == "Registered":
             return Registered.of(node)
         if op in ops.ELEMENTWISE and (step := self._elementwise(node, live)):

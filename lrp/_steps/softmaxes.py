@@ -1,4 +1,4 @@
-"""Recognise a softmax that is spelled out in operations, and mark its result as one."""
+"""Recognise a softmax or a log-sum-exp that is spelled out in operations, and mark its result as one."""
 
 from collections import deque
 
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from lrp._steps.norms import ARITHMETIC, statistics_of
 from lrp._trace import ops, primitives
-from lrp._trace.graph import Level, Node, Readers, Run, Value
+from lrp._trace.graph import Level, Node, Readers, Run, Value, literal
 
 _LONGEST = 24  # operations
 _RESULTS = (ops.ELEMENTWISE - ops.IDENTITIES - ops.SELECTIONS) | {"Softmax", "LogSoftmax"}
@@ -37,16 +37,25 @@ def rewrite(node: Node, readers: Readers, example: Run) -> None:
     shown = np.asarray(probed) >= -1
     both = primitives.softmax(axes), primitives.softmax(axes, log=True)
     forms = [(form, np.asarray(form.compute(probed)[0])[shown]) for form in both]
+    candidates = [value for value in _functions_of(x, readers) if value.dtype == x.dtype and value.op in _RESULTS]
     found = [
-        (value.producer, form)
-        for value in _functions_of(x, readers)
-        if value.dtype == x.dtype and value.op in _RESULTS and example[value].shape == probed.shape
+        (value.producer, form.op)
+        for value in candidates
+        if example[value].shape == probed.shape
         for form, expected in forms
         if np.allclose(np.asarray(example.supposing(probe, value))[shown], expected, rtol=1e-3, atol=0)
     ]
-    for result, form in found:
+    if node.op == "Sum" and mask is None:
+        pooled = np.ravel(tf.reduce_logsumexp(probed, axes))
+        found += [
+            (value.producer, "LogSumExp")
+            for value in candidates
+            if example[value].shape.num_elements() == pooled.size
+            and np.allclose(np.ravel(example.supposing(probe, value)), pooled, rtol=1e-3, atol=1e-5)
+        ]
+    for result, op in found:
         # It is still computed as the model wrote it, with whatever guards against 0 that has.
-        result.replace(form.op, [scores, *result.inputs], lambda _, *xs, f=result.compute: f(*xs), **form.attrs)
+        result.replace(op, [scores, *result.inputs], lambda _, *xs, f=result.compute: f(*xs), axes=axes)
 
 
 def _unshifted(x: Value) -> Value:
@@ -76,9 +85,16 @@ def _masked(x: Value, mask: Value, total: Node) -> Value:
 
 
 def _is_converted(value: Value, readers: Readers, depth: int = 4) -> bool:
-    """Whether `value` is soon clipped, or turned from probabilities to their logarithms or back."""
+    """Whether `value` is soon clipped, guarded against 0, or turned from probabilities to their logarithms or back."""
     nodes = [node for node in readers.get(value, []) if node.op in ops.ELEMENTWISE]
-    return any(n.op in _CONVERSIONS or (depth and _is_converted(n.outputs[0], readers, depth - 1)) for n in nodes)
+    return any(_converts(n) or (depth and _is_converted(n.outputs[0], readers, depth - 1)) for n in nodes)
+
+
+def _converts(node: Node) -> bool:
+    if node.op in ops.DIVISIONS and statistics_of(node.inputs[1]):  # normalised once more
+        return True
+    guards = node.op in ops.ADDITIONS | ops.SCALINGS | ops.DIVISIONS
+    return node.op in _CONVERSIONS or (guards and any(literal(value) is not None for value in node.inputs))
 
 
 def _functions_of(x: Value, readers: Readers) -> list[Value]:

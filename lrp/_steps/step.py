@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from lrp._errors import Error
 from lrp._kinds import Kind
-from lrp._tensors import Tensor, pull_back, relevance_dtype, unbroadcast
+from lrp._tensors import Tensor, divide, pull_back, relevance_dtype, unbroadcast
 from lrp._trace import ops
 from lrp._trace.graph import Node, Run, Value, literal
 from lrp._trace.registry import Slot, filled
@@ -134,6 +134,29 @@ class Lookup(Step):
             start = int(literal(self.node.inputs[2])) % (output_rank - rank + 1) if self.node.op == "GatherV2" else 0
             axes = [axis for axis in range(output_rank) if not start <= axis < start + rank]
         return lambda relevance: Shares([tf.reduce_sum(relevance, axes)])
+
+
+class Count(Step):
+    """A multi-hot code or a histogram: equal ids share the relevance of their bin."""
+
+    def prepare(self, run: Run, rule: None) -> Backward:
+        ids = run[self.inputs[0]]
+        counts = tf.raw_ops.DenseBincount(input=ids, size=run[self.node.inputs[1]], weights=tf.zeros([0]))
+
+        def backward(relevance: Tensor) -> Shares:
+            shares = divide(relevance, tf.cast(counts, relevance.dtype))
+            return Shares([tf.gather(shares, ids, batch_dims=ids.shape.rank - 1)])
+
+        return backward
+
+
+class LogSumExp(Step):
+    """The exponential and the logarithm are activations around a sum, whatever shift keeps them from overflowing."""
+
+    def prepare(self, run: Run, rule: None) -> Backward:
+        x = run[self.inputs[0]]
+        total = tf.reduce_logsumexp(x, self.node.attrs["axes"], keepdims=True)
+        return lambda relevance: Shares([tf.exp(x - total) * tf.reshape(relevance, tf.shape(total))])
 
 
 class Registered(Step):

@@ -52,6 +52,8 @@ def _is_reproduced(substitution: Substitution, rewrite: Callable[..., Any], exam
         theirs = keras.tree.flatten(layer(*args, **kwargs))
     except _NO_KERNEL:
         return True  # Keras itself cannot run this layer here, as with channels-first data on many CPUs
+    except ValueError as error:  # Keras objects to this input, such as one that is smaller than a kernel
+        raise tf.errors.InvalidArgumentError(None, None, str(error)) from error
     tolerance = _TOLERANCE.get(layer.compute_dtype, 1e-3)
     floor = 1e-3 * _largest(keras.tree.flatten(args)[0]) if args else 0
     return all(close(a, b, tolerance, floor) for a, b in zip(ours, theirs, strict=True))

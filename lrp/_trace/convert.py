@@ -20,12 +20,14 @@ _MAKE_SIGNALS = ("Linear", "Recurrent", "Registered", "Refused", "BatchNorm", "N
 class Converter:
     """Gives the value for a tensor, and leaves anything else as it is. Only operations that are read are converted."""
 
-    def __init__(self, concrete: Any, inputs: list[Tensor], emitted: Emitted, call_at: Callable[[int], Call]) -> None:
+    def __init__(
+        self, concrete: Any, inputs: list[Tensor], masks: list[bool], emitted: Emitted, call_at: Callable[[int], Call]
+    ) -> None:
         operations = concrete.graph.get_operations()
         self.half_precision = any(y.dtype != work_dtype(y.dtype) for op in operations for y in op.outputs)
         self._order = {op: index for index, op in enumerate(operations)}
         alone = len(inputs) == 1 and not any(op.type in ops.LOOKUPS for op in operations)
-        self._values = {x.ref(): _input_value(x, alone) for x in inputs}
+        self._values = {x.ref(): _input_value(x, alone, mask) for x, mask in zip(inputs, masks, strict=True)}
         self._emitted, self._call_at = dict(emitted), call_at
         placeholders = concrete.inputs[len(concrete.inputs) - len(concrete.captured_inputs) :]
         for inside, outside in zip(placeholders, concrete.captured_inputs, strict=True):
@@ -53,10 +55,10 @@ class Converter:
         return self._values[tensor.ref()]
 
 
-def _input_value(x: Tensor, alone: bool) -> Value:
+def _input_value(x: Tensor, alone: bool, mask: bool) -> Value:
     """Narrow integers are pixels or samples of a signal. Wide ones are ids or masks, unless there is nothing else."""
     measured = x.dtype.is_floating or (x.dtype.is_integer and (x.dtype.size <= 2 or alone))
-    return Value(work_dtype(x.dtype), x.shape, Level.SIGNAL if measured else Level.DISCRETE)
+    return Value(work_dtype(x.dtype), x.shape, Level.SIGNAL if measured and not mask else Level.DISCRETE)
 
 
 def _outputs(
@@ -65,6 +67,10 @@ def _outputs(
     if primitive.op == "IdentityN":  # what is left of a custom gradient
         identity = Primitive("Identity", lambda x: [x], {})
         return [_outputs(identity, [x], [y], call, index)[0] for x, y in zip(inputs, outputs, strict=True)]
+    if primitive.op == "TopKV2" and len(outputs) == 2:  # the values are copied cells, and their indices are not
+        values = Primitive("TopKV2", lambda *xs: primitive.compute(*xs)[:1], primitive.attrs)
+        indices = Primitive("ArgTopK", lambda *xs: primitive.compute(*xs)[1:], primitive.attrs)
+        return [_outputs(part, inputs, [y], call, index)[0] for part, y in zip((values, indices), outputs, strict=True)]
     node = Node(primitive.op, inputs, primitive.compute, primitive.attrs, call, index)
     node.outputs = [Value(work_dtype(y.dtype), y.shape, Level.FIXED, node) for y in outputs]
     recognise.as_primitive(node)
@@ -85,5 +91,5 @@ def _level(node: Node, value: Value) -> Level:
         return Level.DISCRETE  # a mask that the model computes from a signal may be a gate, or a signal itself
     if not (value.dtype.is_floating or value.dtype.is_complex):
         return level if node.op in ops.MOVES or node.op == "Identity" else Level.DISCRETE
-    looks_up = node.op in ops.LOOKUPS and not node.inputs[0].live
+    looks_up = node.op in ops.LOOKUPS | {"GatherNd"} and not node.inputs[0].live
     return Level.SIGNAL if looks_up or node.op in _MAKE_SIGNALS else level

@@ -26,8 +26,9 @@ def call_as_it_is(layer: keras.Layer, call: Callable[..., Any], args: Any, kwarg
 def infer(model: keras.Layer, x: Any) -> Any:
     """Call the model in inference mode, on a copy of the structure of x, which it may change."""
     x = _nest.apply(lambda leaf: leaf, x)
-    if isinstance(model, keras.Function) and isinstance(model.input, dict) and isinstance(x, dict):
-        x = dict.fromkeys(model.input) | x  # None for the optional inputs that are left out
+    if isinstance(model, keras.Function) and isinstance(x, dict):  # with None for optional inputs that are left out
+        by_key = isinstance(model.input, dict)
+        x = dict.fromkeys(model.input) | x if by_key else _nest.apply(lambda each: x.get(each.name), model.input)
     return model(x, training=False)
 
 

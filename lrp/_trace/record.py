@@ -84,7 +84,7 @@ class _Recorder:
         outer = self.current
         inner = outer if layer is self.model else Call(layer, outer, f"{outer.path}/{layer.name}".lstrip("/"))
         self._enter(inner)
-        masks = {name: self._as_mask(x) for name, x in kwargs.items() if name == "mask" or name.endswith("_mask")}
+        masks = {name: self._as_mask(x) for name, x in kwargs.items() if _names_a_mask(name)}
         try:
             outputs = self._run(layer, original, args, kwargs | masks)
             inner.outputs = keras.tree.map_structure(lambda y: _own(y, (args, kwargs)), outputs)
@@ -133,6 +133,14 @@ class _Recorder:
 
         return keras.tree.map_structure(mark, argument)
 
+    def _input_masks(self) -> list[bool]:
+        """For each input, whether it is named as a mask beside others that are not."""
+        names = list(_nest.named(self.inputs))
+        if isinstance(self.model, keras.Function) and not isinstance(self.inputs, dict):
+            names = [x.name for x in _nest.leaves(self.model.input)][: len(names)]
+        masks = [_names_a_mask(name.rpartition("/")[2]) for name in names]
+        return [mask and not all(masks) for mask in masks]
+
     def _enter(self, call: Call) -> None:
         self.current = call
         self.switches.append((self.graph.version, call))
@@ -151,13 +159,17 @@ class _Recorder:
         def call_at(index: int) -> Call:
             return self.switches[max(bisect_right(starts, index) - 1, 0)][1]
 
-        convert = Converter(concrete, _nest.leaves(self.inputs), self.emitted, call_at)
+        convert = Converter(concrete, _nest.leaves(self.inputs), self._input_masks(), self.emitted, call_at)
         for call in self.calls:
             call.outputs = keras.tree.map_structure(convert, call.outputs)
         for substitution in self.substitutions:
             substitution.arguments = keras.tree.map_structure(convert, substitution.arguments)
         inputs, outputs = _nest.apply(convert, self.inputs), _nest.apply(convert, self.outputs)
         return Trace(self.model, inputs, outputs, self.calls, self.substitutions, convert.half_precision)
+
+
+def _names_a_mask(name: str) -> bool:
+    return name == "mask" or name.endswith("_mask")
 
 
 def _tensors(structure: Any) -> list[Tensor]:

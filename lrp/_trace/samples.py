@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from lrp._trace import known, ops
 from lrp._trace.check import close
-from lrp._trace.graph import Call, Node, Run, Value, literal
+from lrp._trace.graph import Call, Level, Node, Run, Value, literal
 
 _KEEP_APART = ops.ELEMENTWISE | {"Linear", "Pool", "BatchNorm", "Norm", "Recurrent"}
 
@@ -24,17 +24,20 @@ def mixing_call(
         return None
     if any(x.dtype.kind == "f" and x.min() == x.max() for x in sample):  # a blank sample would hide a common factor
         sample = [x + _ripple(x) if x.dtype.kind == "f" else x for x in sample]
-        example = run([x.repeat(size, 0) for x in sample])
+        example = run([x.repeat(example[output].shape[0], 0) for x in sample])
     try:
         in_company = run([_with_extremes(x, size) for x in sample])
     except tf.errors.InvalidArgumentError:  # those were ids, and out of range
-        in_company = run([np.concatenate([x, np.flip(x), np.zeros_like(x).repeat(size - 2, 0)]) for x in sample])
+        in_company = run([np.concatenate([np.flip(x), x, np.zeros_like(x).repeat(size - 2, 0)]) for x in sample])
 
     def changed(value: Value) -> bool:
         one, two = example[value], in_company[value]
         if not value.live or not value.dtype.is_floating or one.shape[1:] != two.shape[1:]:
             return False
-        return not (close(two[:1], one[:1], 1e-3, 1e-3) if one.shape.rank else close(two, one, 1e-3))
+        if not one.shape.rank:
+            return not close(two, one, 1e-3)
+        rows = two.shape[0] // size  # of one sample
+        return not close(two[rows : 2 * rows], one[:rows], 1e-3, 1e-3) if rows else not close(two, one, 1e-3, 1e-3)
 
     if in_company[output].shape[0] == size and not changed(output):
         return None
@@ -44,7 +47,10 @@ def mixing_call(
 def _may_mix(node: Node) -> bool:
     layer = node.call.layer
     by_hand = isinstance(layer, keras.Model) or not known.is_built_in(layer)
-    return by_hand and node.outputs[0].live and node.op not in _KEEP_APART
+    if not node.outputs[0].live or not (by_hand or 0 in np.ravel(getattr(layer, "axis", ()))):
+        return False
+    # What is made from a shape may count the samples, or number them.
+    return node.op not in _KEEP_APART or any(value.level == Level.SHAPED for value in node.inputs)
 
 
 def _ripple(x: np.ndarray) -> np.ndarray:
@@ -52,13 +58,13 @@ def _ripple(x: np.ndarray) -> np.ndarray:
 
 
 def _with_extremes(x: np.ndarray, size: int) -> np.ndarray:
-    """The sample, then others that move every statistic of the batch."""
+    """The sample second, between others that move every statistic of the batch, running ones too."""
     if x.dtype.kind not in "fiu":
-        return np.concatenate([x, np.flip(x).repeat(size - 1, 0)])
+        return np.concatenate([np.flip(x), x, np.flip(x).repeat(size - 2, 0)])
     high = np.flip(x) + 3 * np.abs(x.astype(float)).max() + 1
     others = np.concatenate([high, (-high / 2).repeat(size - 2, 0)])
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-    return np.concatenate([x, others.clip(limits.min, limits.max).astype(x.dtype)])
+    return np.insert(others.clip(limits.min, limits.max).astype(x.dtype), [1], x, 0)
 
 
 def reorders_samples(nodes: list[Node]) -> bool:

@@ -231,6 +231,8 @@ HEADS = {
     "logsumexp": lambda z: z - ops.logsumexp(z, -1, keepdims=True),
     "exp of log": lambda z: ops.exp(ops.log_softmax(z)),
     "clipped": lambda z: ops.clip(ops.softmax(z), 1e-7, 1 - 1e-7),
+    "guarded": lambda z: ops.softmax(z) + 1e-8,
+    "normalised again": lambda z: (p := ops.softmax(z)) / ops.sum(p, -1, keepdims=True),
     "log": lambda z: ops.log(ops.softmax(z) + 1e-8),
     "sigmoid": lambda z: ops.exp(z) / (1 + ops.exp(z)),
 }
@@ -240,6 +242,19 @@ HEADS = {
 def test_a_head_by_hand_explains_the_logit(name):
     model = chain((2,), dense([[3, 1], [1, -1]]), layers.Lambda(HEADS[name]))
     assert_same(relevance(model, batch([1, 2])), [[3, 2]])
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_log_sum_exp_pooling_follows_the_softmax(keepdims):
+    model = chain((3,), Custom(lambda x: ops.logsumexp(x, 1, keepdims=keepdims)))
+    assert_same(relevance(model, np.log(batch([1, 2, 5]))), np.log(8) * batch([1, 2, 5]) / 8)
+
+
+def test_a_first_sample_of_one_step_does_not_mislead_later_ones():
+    model, x = chain((None, 2), Custom(lambda x: ops.logsumexp(x, 1)), dense([1, 2])), noise(1, 4, 2)
+    analyzer = lrp.Analyzer(model, rules.Z())
+    analyzer.explain(x[:, :1])
+    assert_same(analyzer.explain(x).relevance, relevance(model, x))
 
 
 def scattered(x):

@@ -242,6 +242,62 @@ def test_an_input_that_only_masks_gets_zeros(dtype, pool):
     assert not got[1].any()
 
 
+@pytest.mark.parametrize("form", [list, dict])
+def test_floats_that_are_named_as_a_mask_get_zeros(form):
+    x, mask = keras.Input((3,), name="x"), keras.Input((3,), name="padding_mask")
+    model = keras.Model([x, mask], ops.sum(x * mask, 1) / ops.sum(mask, 1))
+    given = {"x": batch([2, 4, 9]), "padding_mask": batch([1, 1, 0])}
+    got = relevance(model, given if form is dict else list(given.values()))
+    assert_same(list(got.values()) if form is dict else got, [[[1, 2, 0]], [[0, 0, 0]]])
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("multi_hot", [1, 4, 1]), ("count", [2, 4, 2])])
+def test_equal_ids_share_their_bin(mode, expected):
+    model = chain((3,), layers.CategoryEncoding(3, mode), dense([1, 2, 4]), dtype="int32")
+    assert_same(relevance(model, np.array([[1, 2, 1]])), [expected])
+
+
+def test_two_outputs_of_one_layer_are_not_chosen_by_its_name():
+    x, head = keras.Input((2,)), dense([1, 2], name="head")
+    with pytest.raises(lrp.Error, match="no output 'head'"):
+        relevance(keras.Model(x, [head(x), head(2 * x)]), batch([1, 1]), output="head")
+
+
+def test_an_output_that_is_none_needs_no_choice():
+    assert_same(relevance(Subclassed(lambda x, last: (last(x), None), dense([1, 2])), batch([1, 1])), [[1, 2]])
+
+
+def test_unnamed_inputs_can_be_given_by_the_names_that_the_error_lists():
+    a, b = keras.Input((1,)), keras.Input((1,))
+    got = relevance(keras.Model([a, b], a - 2 * b), {b.name: batch([1]), a.name: batch([5])})
+    assert_same([got[a.name], got[b.name]], [[[5]], [[-2]]])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: setattr(layer, "_times", 2),
+        lambda layer: layer.options.update({"factor": 2}),
+        lambda layer: setattr(layer, "call", lambda x: 2 * x),
+    ],
+    ids=["private", "dict", "call"],
+)
+def test_an_analyzer_follows_the_settings_of_a_custom_layer(change):
+    class Scale(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self._times, self.options = 1, {"factor": 1}
+
+        def call(self, x):
+            return x * self._times * self.options["factor"]
+
+    layer = Scale()
+    analyzer = lrp.Analyzer(chain((2,), layer, dense([1, 2])))
+    assert_same(analyzer.explain(batch([1, 1])).score, [3])
+    change(layer)
+    assert_same(analyzer.explain(batch([1, 1])).score, [6])
+
+
 def test_time_distributed_frames_have_the_maps_of_single_images():
     frame = randomize(chain((4, 4, 1), layers.Conv2D(2, 2), layers.BatchNormalization(), layers.Flatten()))
     video, weights = noise(2, 3, 4, 4, 1), noise(2, 3, 18)

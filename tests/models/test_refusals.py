@@ -80,11 +80,56 @@ def test_the_cause_is_named(cause):
 @pytest.mark.parametrize("first", [noise(1, 3), np.zeros((1, 3))], ids=["noise", "blank"])
 @pytest.mark.parametrize(
     "mix",
-    [lambda x: x - ops.mean(x, 0), lambda x: x / (ops.max(ops.abs(x)) + 1), lambda x: x - ops.min(x)],
-    ids=["mean", "peak", "least"],
+    [
+        lambda x: x - ops.mean(x, 0),
+        lambda x: x / (ops.max(ops.abs(x)) + 1),
+        lambda x: x - ops.min(x),
+        tf.cumsum,
+        lambda x: x + tf.constant(noise(9, 3))[: tf.shape(x)[0]],
+        lambda x: x / tf.cast(tf.shape(x)[0], x.dtype),
+    ],
+    ids=["mean", "peak", "least", "running sum", "place", "count"],
 )
 def test_a_layer_that_mixes_samples_is_refused(mix, first):
     assert "'odd' (Custom) mixes the samples" in refusal(chain((3,), Custom(mix, name="odd"), dense([1, 2, 4])), first)
+
+
+def test_a_built_in_layer_along_the_batch_axis_is_refused():
+    model = chain((3,), layers.Softmax(axis=0, name="odd"), dense([1, 2, 4]))
+    assert "'odd' (Softmax) mixes the samples" in refusal(model, noise(2, 3))
+
+
+def test_the_indices_of_top_k_are_no_data():
+    layer = Custom(lambda x, table: x + tf.gather(table, tf.math.top_k(x, 3)[1]), [1.0, 2, 3])
+    assert "ArgTopK" in refusal(chain((3,), layer, dense([1, 2, 4])), noise(2, 3))
+
+
+def test_a_lookup_without_a_rule_is_not_taken_for_a_bias():
+    inputs = [keras.Input((2,)), keras.Input((1,), dtype="int32")]
+    model = keras.Model(inputs, Custom(lambda x, table: x[0] + tf.gather_nd(table, x[1]), noise(3, 2))(inputs))
+    assert "GatherNd" in refusal(model, [noise(1, 2), np.array([[1]])])
+
+
+def test_an_input_that_is_shorter_than_a_kernel_is_named():
+    model = chain((None, 1), layers.Conv1D(2, 3), layers.GlobalMaxPooling1D())
+    with pytest.raises(lrp.Error, match=r"cannot run on inputs of shape \(1, 2, 1\)"):
+        lrp.explain(model, noise(1, 2, 1))
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.ma.masked_equal([[1.0, 2]], 2), np.zeros((1, 2), "M8[s]"), np.zeros((1, 2), "f4,f4"), [[10**400, 1]]],
+    ids=["masked", "dates", "records", "huge"],
+)
+def test_an_array_of_something_else_than_numbers_is_named(x):
+    with pytest.raises(lrp.Error, match=r"^x .* Pass "):
+        lrp.explain(chain((2,), dense([1, 2])), x)
+
+
+@pytest.mark.parametrize("target", [{1, 0}, {0: 1, 1: 0}])
+def test_targets_without_an_order_are_named(target):
+    with pytest.raises(lrp.Error, match="one for each sample"):
+        lrp.explain(chain((2,), layers.Dense(2)), noise(2, 2), target)
 
 
 @pytest.mark.parametrize("mode", ["int8", "int4", "float8"])
