@@ -63,9 +63,11 @@ class Traces:
             if not self._settings.are_current():
                 self._traced = []
             if not (found := self._find(key, batch)):
+                before = Settings(self.model)
                 found = self._trace(key, batch, output)
                 self._traced = [found, *self._traced[: _MOST_TRACES - 1]]
                 self._settings = Settings(self.model)
+                self._settings.forget_counters(before)
             return found
 
     def _find(self, key: Any, batch: Batch) -> Traced | None:

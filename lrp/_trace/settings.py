@@ -26,6 +26,11 @@ class Settings:
         containers = (value for _, _, value in self._attributes if isinstance(value, list | dict))
         self._containers = [(container, _contents(container)) for container in containers]
 
+    def forget_counters(self, before: "Settings") -> None:
+        """A whole number that tracing has changed counts the layer's calls, and is no setting."""
+        moved = {(id(own), name) for own, name, n in before._attributes if type(n) is int and own.get(name) != n}
+        self._attributes = [each for each in self._attributes if (id(each[0]), each[1]) not in moved]
+
     def are_current(self) -> bool:
         return (
             self._registered == registry.changes
