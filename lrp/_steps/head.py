@@ -39,10 +39,10 @@ def find_head(output: Value, chains: Chains, example: Run | None) -> Head:
             node = value.producer
             stripped = {x: strip(x) for x in ops.moved(node) if x.live}
             if any(x is not logits for x, logits in stripped.items()):
-                # A masked softmax has its mask before it too, with a filler that suits logits.
-                masks = node.op in ops.SELECTIONS and [ops.behind(x).op for x in stripped] == ["Softmax"]
                 copy = _copy(node, [stripped.get(x, x) for x in node.inputs])
-                renamed[value] = next(iter(stripped.values())) if masks else copy.outputs[node.outputs.index(value)]
+                if node.op in ops.SELECTIONS and [ops.behind(x).op for x in stripped] == ["Softmax"]:
+                    _fill_as_logits(copy)
+                renamed[value] = copy.outputs[node.outputs.index(value)]
         elif logits := _behind_sigmoid(value, chains):
             renamed[value] = logits
             sigmoids.append(value)
@@ -89,6 +89,13 @@ def _copy(node: Node, inputs: list[Value]) -> Node:
     copy = replace(node, inputs=inputs)
     copy.outputs = [replace(value, node=copy) for value in node.outputs]
     return copy
+
+
+def _fill_as_logits(selection: Node) -> None:
+    """A class that is masked after the softmax must not be the predicted one."""
+    condition, *branches = selection.inputs
+    lowered = (x if x.live else selection.derive(lambda filler: tf.zeros_like(filler) - 1e9, x) for x in branches)
+    selection.inputs = [condition, *lowered]
 
 
 def _class_axis(softmaxes: list[Node], output: Value, example: Run) -> int | None:

@@ -82,6 +82,8 @@ def reorders_samples(nodes: list[Node]) -> bool:
             return (multiples := literal(node.inputs[1])) is None or multiples[0] != 1
         if node.op == "Einsum":
             return node.attrs["equation"][0] != node.attrs["equation"].split("->")[1][:1]
-        return node.op == "SpaceToBatchND"
+        if node.op == "GatherV2" and node.inputs[0].live and not node.attrs["batch_dims"]:
+            return (axis := literal(node.inputs[2])) is None or axis % node.inputs[0].shape.rank == 0
+        return node.op == "SpaceToBatchND" or (node.op == "GatherNd" and node.inputs[0].live)
 
     return any(node.outputs[0].live and reorders(node) for node in nodes)

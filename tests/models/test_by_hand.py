@@ -10,7 +10,7 @@ import lrp
 from lrp import rules
 from tests.core.tiny import assert_same, batch, chain, dense, noise, randomize, relevance
 
-from .checks import Custom, assert_accounted, assert_gradient_times_input, assert_same_maps, ruled_kinds
+from .checks import Custom, Subclassed, assert_accounted, assert_gradient_times_input, assert_same_maps, ruled_kinds
 
 
 def transposed(x, w, b):
@@ -255,6 +255,23 @@ def test_a_first_sample_of_one_step_does_not_mislead_later_ones():
     analyzer = lrp.Analyzer(model, rules.Z())
     analyzer.explain(x[:, :1])
     assert_same(analyzer.explain(x).relevance, relevance(model, x))
+
+
+def test_a_class_that_is_masked_after_the_softmax_is_not_the_predicted_one():
+    model = chain((2,), dense([[3, 1], [1, 1]], activation="softmax"), lambda p: ops.where(np.arange(2) > 0, p, 0.0))
+    assert_same(relevance(model, batch([1, 2])), [[1, 2]])
+
+
+def test_rows_that_are_gathered_from_all_samples_share_no_statistic():
+    def routed(x, expert):
+        chosen = tf.where(x[..., 0] > 0)
+        return tf.scatter_nd(chosen, expert(tf.gather_nd(x, chosen)), tf.shape(x, tf.int64))
+
+    analyzer = lrp.Analyzer(Subclassed(routed, layers.Dense(4)), rules.Epsilon(0.5, relative=True))
+    x, weights = noise(3, *SEQUENCE), np.ones(SEQUENCE)
+    assert_same(
+        analyzer.explain(x, weights=weights).relevance[1:2], analyzer.explain(x[1:2], weights=weights).relevance
+    )
 
 
 def scattered(x):
