@@ -1,6 +1,6 @@
 """How much of `explain`'s rate an export keeps, and how its peak memory grows with the number of samples.
 
-python benchmarks/export.py [--only rate|memory] [--seconds 8]
+python benchmarks/export.py [--only rate|memory] [--seconds 8] [--samples 10000]
 """
 
 import argparse
@@ -35,8 +35,8 @@ def peak_memory(folder: Path, count: int) -> float:
     with data.open("wb") as stream:
         header = {"descr": "<f4", "fortran_order": False, "shape": (count, 28, 28, 1)}
         np.lib.format.write_array_header_1_0(stream, header)
-        for _ in range(count // 1000):
-            stream.write(noise(1000, (28, 28, 1)).tobytes())
+        for start in range(0, count, 1000):
+            stream.write(noise(min(1000, count - start), (28, 28, 1)).tobytes())
     command = [sys.executable, "-m", "lrp", "export", DIGIT_MODEL, data, "--out", folder / f"{count}.zarr"]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
@@ -94,14 +94,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["rate", "memory"])
     parser.add_argument("--seconds", type=float, default=8, help="how long each timed call should take")
+    parser.add_argument("--samples", type=int, default=10_000, help="memory is measured at this and at ten times this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if arguments.only != "rate":
-            small, large = (peak_memory(folder, count) for count in (10_000, 100_000))
-            print(
-                f"Peak memory: {small:.0f} MiB at 10,000 samples, {large:.0f} MiB at 100,000 ({large / small - 1:+.1%})"
-            )
+            few, many = arguments.samples, 10 * arguments.samples
+            small, large = peak_memory(folder, few), peak_memory(folder, many)
+            growth = large / small - 1
+            print(f"Peak memory: {small:.0f} MiB at {few:,} samples, {large:.0f} MiB at {many:,} ({growth:+.1%})")
         if arguments.only != "memory":
             start_tensorflow()
             import keras

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from lrp._readers.spec import Spec
 
 if TYPE_CHECKING:
     from lrp._analyzer import Analyzer
+
+_MANY = 2**16  # samples; more than any batch has
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Explainer:
 
         batch = inputs.read(self.analyzer.model, self.pack(example.inputs))
         traced = self.analyzer._traces.get(batch, self.question["output"])
-        return batches.batch_size(traced, batch, request.Request(len(batch)), self.batch_size)
+        # Asked about a few samples that fit in memory together, the analyzer would answer with its largest batch.
+        many = replace(batch, arrays=[np.broadcast_to(x[:1], (_MANY, *x.shape[1:])) for x in batch.arrays])
+        return batches.batch_size(traced, many, request.Request(_MANY), self.batch_size)
 
     def attempt(self, batch: Batch) -> Batch:
         """The samples with their maps, or whatever error one of them causes."""

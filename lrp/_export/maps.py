@@ -80,21 +80,21 @@ class Maps:
             rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.arange(len(self))[index]
         if rows.ndim != 1 or not len(rows):
             raise Error(f"The index {index!r} does not pick any of the {len(self)} samples. Pick at least one.")
-        columns, picked = self._store.columns, selection(rows)
-        if not (done := columns["done"].oindex[picked]).all():
+        read, picked = self._store.read, selection(rows)
+        if not (done := read("done", picked)).all():
             row = int(rows[~done][0])
-            why = columns["error"][row : row + 1][0] or "It has not been exported yet."
+            why = read("error", slice(row, row + 1))[0] or "It has not been exported yet."
             raise Error(
-                f"Sample {row} ({columns['source'][row : row + 1][0]}) has no map. {why} "
+                f"Sample {row} ({read('source', slice(row, row + 1))[0]}) has no map. {why} "
                 "Run the export again, or pick among the samples that are `done`."
             )
         relevance, inputs = self._read(rows)
-        return self._explanation(relevance, columns["score"].oindex[picked], columns["target"].oindex[picked], inputs)
+        return self._explanation(relevance, read("score", picked), read("target", picked), inputs)
 
     def __iter__(self) -> Iterator[Explanation]:
         """Each sample in turn. One that has no map is an error, so that the count never slips."""
         for rows in self._pieces(np.arange(len(self))):
-            together = self._store.columns["done"].oindex[selection(rows)].all()
+            together = self._store.read("done", selection(rows)).all()
             yield from self[rows] if together else (self[row] for row in rows)
 
     def mean_per_class(self) -> dict[int, Explanation]:
@@ -125,7 +125,7 @@ class Maps:
         return f"Maps({str(self._store.place)!r}, {self.done.sum()} of {len(self)} samples done)"
 
     def _column(self, name: str) -> np.ndarray:
-        return self._store.columns[name][: len(self)]
+        return self._store.read(name, slice(0, len(self)))
 
     def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         arrays = self._store.maps.get("relevance", {}).values()

@@ -51,6 +51,8 @@ def run_export(model: Any, inputs: Any, out: Any, options: Options, caller: Call
     with exclusive(place), _unpacking():
         check_writable(place)
         store = None if options.overwrite else Store.find(place, writable=True)
+        if store is not None:
+            store.check_record()
         caller.start_tensorflow()
         job = prepare(model, inputs, options, caller.say)
         attributes = job.attributes()

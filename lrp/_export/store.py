@@ -133,7 +133,20 @@ class Store:
         """Yield a first index, and the values of these columns from there, a chunk at a time."""
         for start in range(0, len(self), BLOCK):
             stop = min(start + BLOCK, len(self))
-            yield start, *(self.columns[name][start:stop] for name in names)
+            yield start, *(self.read(name, slice(start, stop)) for name in names)
+
+    def read(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        try:
+            return self.columns[name].oindex[rows]
+        except (RuntimeError, ValueError, EOFError) as error:
+            raise Error(
+                f"{self.place} is damaged in '{name}'. Copy it again, or export it with --overwrite."
+            ) from error
+
+    def check_record(self) -> None:
+        """Find damage before an export adds to the store."""
+        for _ in self.blocks(*self.columns):
+            pass
 
 
 def is_export(place: Place) -> bool:

@@ -14,6 +14,8 @@ from PIL import Image
 
 import lrp
 from lrp._export import lock
+from lrp._export.job import prepare
+from lrp._export.options import Options
 from lrp._export.place import Folder, place_at
 
 from .models import assert_same, image_model, snapshot
@@ -200,3 +202,22 @@ def test_another_machines_lease_counts_while_it_is_renewed(monkeypatch):
     with lock.exclusive(place_at("maps")):
         assert json.loads(parent.read(".maps.lock"))["process"] == os.getpid()
     assert not os.listdir()
+
+
+def test_large_samples_go_a_few_at_a_time_so_that_a_kill_costs_little():
+    x = np.ones((1, 512, 512, 3), "float32")
+    job = prepare(image_model(x.shape[1:]), x, Options(), print)
+    assert job.explainer.batch_size_for(job.example) * x.nbytes <= 2**30  # the analyzer's largest budget
+
+
+@pytest.mark.parametrize("column", ["done", "score", "target"])
+def test_a_damaged_record_gets_a_message_and_is_left_alone(analyzer, x, column):
+    lrp.export(analyzer, x[:3], "maps")
+    Path("maps", column, "c.0").write_bytes(b"not a chunk of a Zarr array")
+    before = snapshot("maps")
+    with pytest.raises(lrp.Error, match=f"damaged in '{column}'"):
+        lrp.export(analyzer, x[:3], "maps")
+    with pytest.raises(lrp.Error, match=f"damaged in '{column}'"):
+        lrp.load("maps")[0]
+    assert snapshot("maps") == before
+    assert lrp.export(analyzer, x[:3], "maps", overwrite=True).done.all()
