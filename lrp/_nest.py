@@ -9,9 +9,13 @@ def apply(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     if isinstance(first, Mapping):
         return {key: apply(function, first[key], *(other[key] for other in others)) for key in first}
     if isinstance(first, list | tuple):
-        items = [apply(function, *group) for group in zip(first, *others, strict=True)]
-        return items if isinstance(first, list) else tuple(items)
+        return like(first, [apply(function, *group) for group in zip(first, *others, strict=True)])
     return function(first, *others)
+
+
+def like(sequence: Any, items: list[Any]) -> Any:
+    """The items as a list, a tuple or a named tuple, whichever `sequence` is."""
+    return items if isinstance(sequence, list) else getattr(sequence, "_make", tuple)(items)
 
 
 def named(structure: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any as _Any
 from lrp import _kinds
 from lrp import rules as _rules
 from lrp._errors import Error as _Error
+from lrp._plan import auto as _auto
 from lrp._plan.selectors import Because as _Because
 
 __all__ = [
@@ -29,7 +30,7 @@ _FIRST_DENSE = _Because(lambda step: step.first and step.kind is _kinds.DENSE, "
 
 def auto() -> _Table:
     """Rules chosen from the model's structure alone. The plan says why each step got its rule."""
-    return {_kinds.FIRST: _rules.ZB(), _FIRST_DENSE: _rules.Epsilon(), _kinds.CONV: _rules.Gamma()}
+    return _auto.table()
 
 
 def deep_taylor(low: _Any = None, high: _Any = None) -> _Table:

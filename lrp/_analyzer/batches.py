@@ -34,9 +34,16 @@ def batch_size(traced: Traced, batch: Batch, request: Request, asked: Any) -> in
         raise Error(f"batch_size is {asked!r}. Pass a whole number of at least 1, or leave it out.")
     program = traced.program
     # Totals and statistics of a whole tensor are one sample's only if it is alone.
-    if request.mode.audit or (
-        program.reorders_samples and not all(fast.is_local(s.rule, s.first) for s in program.steps)
+    if request.mode.audit:
+        return 1
+    if program.reorders_samples and (
+        request.mode.layers or not all(fast.is_local(s.rule, s.first) for s in program.steps)
     ):
+        if request.mode.layers and (traced.fixed_batch or 1) > 1:
+            raise Error(
+                "layers= cannot tell the samples apart in a model that moves its batch axis and runs only on batches "
+                f"of {traced.fixed_batch}. Let the model take any batch size."
+            )
         return 1
     sample_bytes = program.bytes_per_input * sum(x.size for x in batch.arrays) / len(batch)
     if traced.fixed_batch or asked or sample_bytes * len(batch) <= _LEAST_BYTES:

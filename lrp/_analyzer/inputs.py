@@ -72,7 +72,7 @@ def _as_arrays(x: Any, several: bool = False) -> Any:
     if isinstance(x, Mapping):
         return {key: _as_arrays(item) for key, item in x.items() if item is not None}
     if isinstance(x, list | tuple) and x and (several or _holds_arrays(x)):
-        return type(x)(map(_as_arrays, x)) if type(x) in (list, tuple) else [_as_arrays(item) for item in x]
+        return _nest.like(x, [_as_arrays(item) for item in x])
     if np.ma.is_masked(x):
         raise Error("x is a masked array, and the model would see the values under its mask. Pass x.filled(value).")
     try:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lrp._kinds import WEIGHTED, Kind
+from lrp._kinds import Kind
+from lrp._plan.structure import Structure
 from lrp._steps.step import Step
 from lrp._table import table
 from lrp.rules import Rule, _json
@@ -35,7 +36,7 @@ class PlannedStep:
     depth: int
     first: bool
     _step: Step = field(repr=False)
-    _all: list[PlannedStep] = field(repr=False)
+    _structure: Structure = field(repr=False)
     rule: Rule | None = None
     reason: str = ""
     _reached: bool = field(default=True, repr=False)
@@ -77,14 +78,10 @@ def describe(rule: Rule | None) -> str:
 
 def outline(steps: list[Step]) -> list[PlannedStep]:
     """Name the steps and measure their depths. They have no rules yet."""
-    planned: list[PlannedStep] = []
-    depths: dict[Step | None, int] = {None: 0}  # with the step itself counted
+    planned, structure = [], Structure(steps)
     for step, name in zip(steps, _names(steps), strict=True):
-        call, depth = step.node.call, max((depths[source] for source in step.sources), default=0)
-        depths[step] = depth + (step.kind in WEIGHTED or step.kind is Kind.RECURRENT)
-        planned.append(
-            PlannedStep(name, step.kind, call.layer, call.path, depth, getattr(step, "first", False), step, planned)
-        )
+        call, depth, first = step.node.call, structure.depths[step], getattr(step, "first", False)
+        planned.append(PlannedStep(name, step.kind, call.layer, call.path, depth, first, step, structure))
     return planned
 
 

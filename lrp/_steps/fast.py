@@ -65,6 +65,14 @@ def prepare_sum(
     if type(rule) is Magnitude:
         terms = [abs(term) for term in terms]
         denominator, bias = sum(terms[1:], terms[0]), None
+    elif type(rule) is ZPlus:
+        terms, bias = list(map(positive, terms)), positive(bias) if rule.bias and bias is not None else None
+        denominator = sum(terms[1:] + [bias] * (bias is not None), terms[0])
+    elif type(rule) is Gamma and rule.bias:
+        sign = tf.sign(z)
+        extras = [rule.gamma * sign * positive(sign * term) for term in terms + [bias] * (bias is not None)]
+        terms, bias = list(map(tf.add, terms, extras)), None if bias is None else bias + extras[-1]
+        denominator = sum(extras, z)
     elif type(rule) in (Z, Epsilon) and _is_simple(rule):
         denominator = _stabilised(rule, z, facts, run)
     else:

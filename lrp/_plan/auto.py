@@ -1,0 +1,51 @@
+"""The default rules, with the reason for each. The measurements behind them are in docs/rules.md."""
+
+from functools import partial
+from typing import Any
+
+from lrp._kinds import Kind
+from lrp._plan.plan import PlannedStep
+from lrp._plan.selectors import Because
+from lrp.rules import ZB, Epsilon, Gamma, Rule, ShareStride, ValueOnly, Z
+
+# Lower down, a large γ keeps noise out. Near the top, a small one keeps the classes apart.
+_QUARTERS = {"lowest": 1.0, "second": 0.5, "third": 0.25, "top": 0.125}
+_SKIPS = "it skips inputs, which would print a grid"
+
+
+def table(sums: Any = None) -> dict[Any, Rule]:
+    """The first match wins."""
+    rules: dict[Any, Rule] = {Because(_reads_pixels, "it reads pixels or voxels, where dark counts too"): ZB()}
+    for quarter, (name, gamma) in enumerate(_QUARTERS.items()):
+        rules[Because(partial(_skips_inputs_in, quarter), f"in the {name} quarter; {_SKIPS}")] = ShareStride(Gamma(gamma))
+        rules[Because(partial(_is_in, quarter), f"in the {name} quarter; γ halves with each")] = Gamma(gamma)
+    return rules | {
+        Because(_skips_inputs, _SKIPS): ShareStride(Z()),
+        Because(_joins_branches, "branches that cancel would blow up the z-rule"): sums or Gamma(4),
+        Because(_is(Kind.ATTENTION), "constant attention weights conserve relevance"): ValueOnly(),
+        Because(_is(Kind.DENSE), "evidence for and against both count"): Epsilon(),
+    }
+
+
+def _reads_pixels(step: PlannedStep) -> bool:
+    return step.first and step.kind is Kind.CONV and step._step.node.outputs[0].shape.rank > 3
+
+
+def _is_in(quarter: int, step: PlannedStep) -> bool:
+    return step._structure.quarter(step._step) == quarter
+
+
+def _skips_inputs(step: PlannedStep) -> bool:
+    return hasattr(step._step, "map") and step._step.map.skips_inputs
+
+
+def _skips_inputs_in(quarter: int, step: PlannedStep) -> bool:
+    return _is_in(quarter, step) and _skips_inputs(step)
+
+
+def _joins_branches(step: PlannedStep) -> bool:
+    return step.kind is Kind.SUM and len(step._step.inputs) > 1 and step._step in step._structure.grid
+
+
+def _is(kind: Kind) -> Any:
+    return lambda step: step.kind is kind

@@ -1,0 +1,44 @@
+"""Where a step stands in its model. `auto` chooses by this, and never by a name."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from lrp._kinds import WEIGHTED, Kind
+from lrp._steps.step import Step
+
+
+class Structure:
+    def __init__(self, steps: list[Step]) -> None:
+        self._steps = steps
+
+    @cached_property
+    def depths(self) -> dict[Step, int]:
+        """How many steps with kernels lie before each step, on the longest way from an input."""
+        depths: dict[Step, int] = {}
+        for step in self._steps:
+            sources = [source for source in step.sources if source is not None]
+            depths[step] = max((depths[source] + _has_kernel(source) for source in sources), default=0)
+        return depths
+
+    @cached_property
+    def grid(self) -> frozenset[Step]:
+        """The convolutions and what follows them, for as long as there are positions and no recurrence."""
+        found: set[Step] = set()
+        for step in self._steps:
+            follows = step.kind is not Kind.RECURRENT and not found.isdisjoint(step.sources)
+            if step.kind is Kind.CONV or (follows and step.node.outputs[0].shape.rank > 2):
+                found.add(step)
+        return frozenset(found)
+
+    def quarter(self, step: Step) -> int | None:
+        """From 0 to 3, how far up in the grid a CONV or DENSE step is. None for any other step."""
+        return 4 * self.depths[step] // self._height if step.kind in WEIGHTED and step in self.grid else None
+
+    @cached_property
+    def _height(self) -> int:
+        return 1 + max(self.depths[step] for step in self.grid if step.kind in WEIGHTED)
+
+
+def _has_kernel(step: Step) -> bool:
+    return step.kind in WEIGHTED or step.kind is Kind.RECURRENT
