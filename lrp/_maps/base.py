@@ -37,7 +37,7 @@ class LinearMap:
         return None
 
     def stride_windows(self) -> LinearMap | None:
-        """For a map that strides, the average pool whose windows are the strides."""
+        """For a map that strides, the sums over windows that are as large as the strides."""
         return None
 
     @property

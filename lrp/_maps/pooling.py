@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import tensorflow as tf
 
-from lrp._maps.base import LinearMap, channels_back, channels_last
+from lrp._maps.base import Function, LinearMap, channels_back, channels_last
 from lrp._maps.kernels import same_padding
 from lrp._tensorflow import in_xla
 from lrp._tensors import Tensor, pull_back, shape_of
@@ -74,8 +75,9 @@ def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> T
     return tf.nn.max_pool2d(x, size, strides, padding)
 
 
-def stride_windows(strides: tuple[int, ...], channels_first: bool) -> Windows | None:
-    return Windows(strides, strides, "END", channels_first) if max(strides) > 1 else None
+def stride_windows(strides: tuple[int, ...], channels_first: bool) -> LinearMap | None:
+    windows, cells = Windows(strides, strides, "END", channels_first), math.prod(strides)
+    return Function(lambda x, w: windows.forward(x, w * cells)) if cells > 1 else None
 
 
 @dataclass(frozen=True)

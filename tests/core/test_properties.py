@@ -22,6 +22,7 @@ seeded = settings(
     suppress_health_check=[HealthCheck.too_slow],
 )
 CONSERVING = [rules.Z(), rules.ZPlus(), rules.Gamma(), rules.ZB(), rules.Flat(), rules.WSquare(), rules.Magnitude()]
+CONSERVING += [rules.ShareStride(), rules.ShareStride(rules.Flat())]
 
 
 class Network(NamedTuple):

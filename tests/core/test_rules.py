@@ -1,6 +1,8 @@
 """Every rule on every kind of linear step, against the dense-matrix oracle."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 import keras
 import numpy as np
@@ -245,3 +247,35 @@ def test_a_float64_model_is_explained_in_float64():
 
     assert got.dtype == np.float64
     assert_same(got, oracle.explain(steps_of(layer), rules.Gamma(0.3), x, weights)[0], 1e-12)
+
+
+@pytest.mark.parametrize("inner", [rules.Gamma(0.5), rules.Flat()], ids=repr)
+@pytest.mark.parametrize(
+    ("shape", "make"),
+    [
+        ((8, 2), lambda: layers.Conv1D(3, 2, 3)),
+        ((5, 4, 2), lambda: layers.Conv2D(3, 1, 2)),
+        ((5, 4, 2), lambda: layers.AveragePooling2D(3, 2, "same")),
+        ((3, 4, 5, 2), lambda: layers.Conv3D(2, 2, (1, 2, 3), "same")),
+    ],
+    ids=["1d", "shortcut", "pool", "3d"],
+)
+def test_share_stride_keeps_each_windows_total(shape, make, inner):
+    layer = make()
+    model, steps = alone(shape, layer)
+    x, weights = noise(2, *shape), noise(2, *model.output_shape[1:], seed=2)
+    expected = oracle.explain(steps, inner, x, weights)[0]
+    for corner in product(*(range(0, size, stride) for size, stride in zip(shape[:-1], layer.strides, strict=True))):
+        window = (slice(None), *(slice(at, at + stride) for at, stride in zip(corner, layer.strides, strict=True)))
+        total = partial(np.sum, axis=tuple(range(1, len(shape))), keepdims=True)
+        expected[window] = abs(x[window]) / total(abs(x[window])) * total(expected[window])
+
+    chosen = dict.fromkeys((lrp.CONV, lrp.AVG_POOL), rules.ShareStride(inner))
+    assert_same(lrp.explain(model, x, rules=chosen, weights=weights).relevance, expected)
+
+
+def test_share_stride_puts_nothing_on_a_padding_layer():
+    layer = layers.Conv1D(1, 1, 2, kernel_initializer="ones", use_bias=False)
+    model = chain((3, 1), layers.ZeroPadding1D((0, 1)), layer, layers.Flatten())
+    explanation = lrp.explain(model, [[[1], [3], [2]]], rules=rules.ShareStride(rules.Flat()), weights=[1, 1])
+    assert_same(explanation.relevance, [[[1 / 4], [3 / 4], [2]]])
