@@ -63,9 +63,7 @@ def connect(model: Any, job: Job, say: Say) -> Iterator[Crew]:
 
 def _forget_token() -> None:
     """Ray keeps the first token that it sees, which would not open the next cluster that this process uses."""
-    from ray._raylet import AuthenticationTokenLoader
-
-    AuthenticationTokenLoader.instance().reset_cache()
+    importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _start_local(home: str) -> None:

@@ -1,4 +1,4 @@
-"""The default rules, with the reason for each. The measurements behind them are in docs/rules.md."""
+"""The default rules, with the reason for each. See docs/rules.md."""
 
 from functools import partial
 from typing import Any
@@ -6,24 +6,27 @@ from typing import Any
 from lrp._kinds import Kind
 from lrp._plan.plan import PlannedStep
 from lrp._plan.selectors import Because
-from lrp.rules import ZB, Epsilon, Gamma, Rule, ShareStride, ValueOnly, Z
+from lrp.rules import ZB, AttnLRP, Epsilon, Gamma, Rule, ShareStride, ValueOnly, Z
 
 # Lower down, a large γ keeps noise out. Near the top, a small one keeps the classes apart.
-_QUARTERS = {"lowest": 1.0, "second": 0.5, "third": 0.25, "top": 0.125}
-_SKIPS = "it skips inputs, which would print a grid"
+_GAMMAS = {"lowest": 1.0, "second": 0.5, "third": 0.25, "top": 0.1}
+_SKIPS = "it skips positions, which would print a grid"
 
 
-def table(sums: Any = None) -> dict[Any, Rule]:
+def table() -> dict[Any, Rule]:
     """The first match wins."""
     rules: dict[Any, Rule] = {Because(_reads_pixels, "it reads pixels or voxels, where dark counts too"): ZB()}
-    for quarter, (name, gamma) in enumerate(_QUARTERS.items()):
-        rules[Because(partial(_skips_inputs_in, quarter), f"in the {name} quarter; {_SKIPS}")] = ShareStride(Gamma(gamma))
-        rules[Because(partial(_is_in, quarter), f"in the {name} quarter; γ halves with each")] = Gamma(gamma)
+    for quarter, (name, gamma) in enumerate(_GAMMAS.items()):
+        where = f"in the {name} quarter"
+        rules[Because(partial(_skips_inputs_in, quarter), f"{where}; {_SKIPS}")] = ShareStride(Gamma(gamma))
+        rules[Because(partial(_is_in, quarter), f"{where}; γ falls towards the top")] = Gamma(gamma)
     return rules | {
         Because(_skips_inputs, _SKIPS): ShareStride(Z()),
-        Because(_joins_branches, "branches that cancel would blow up the z-rule"): sums or Gamma(4),
-        Because(_is(Kind.ATTENTION), "constant attention weights conserve relevance"): ValueOnly(),
-        Because(_is(Kind.DENSE), "evidence for and against both count"): Epsilon(),
+        Because(_joins_branches, "branches that cancel would blow up the z-rule"): Gamma(4),
+        Because(_attends_to_grid, "constant attention weights give smoother maps of a grid"): ValueOnly(),
+        Because(partial(_is, Kind.ATTENTION), "where it looks counts as well as what it reads"): AttnLRP(),
+        Because(partial(_is, Kind.DENSE), "evidence for and against both count"): Epsilon(),
+        Because(partial(_is, Kind.RECURRENT), "gates only steer; evidence for and against both count"): Epsilon(),
     }
 
 
@@ -36,7 +39,8 @@ def _is_in(quarter: int, step: PlannedStep) -> bool:
 
 
 def _skips_inputs(step: PlannedStep) -> bool:
-    return hasattr(step._step, "map") and step._step.map.skips_inputs
+    """Not so before the first kernel: an input value that the model never reads must get nothing."""
+    return hasattr(step._step, "map") and step._step.map.skips_inputs and step.depth > 0
 
 
 def _skips_inputs_in(quarter: int, step: PlannedStep) -> bool:
@@ -47,5 +51,9 @@ def _joins_branches(step: PlannedStep) -> bool:
     return step.kind is Kind.SUM and len(step._step.inputs) > 1 and step._step in step._structure.grid
 
 
-def _is(kind: Kind) -> Any:
-    return lambda step: step.kind is kind
+def _attends_to_grid(step: PlannedStep) -> bool:
+    return step.kind is Kind.ATTENTION and step._step in step._structure.grid
+
+
+def _is(kind: Kind, step: PlannedStep) -> bool:
+    return step.kind is kind

@@ -1,5 +1,7 @@
 """Targets at positions, `layers=` and `condition=`."""
 
+from collections import namedtuple
+
 import keras
 import numpy as np
 import pytest
@@ -103,3 +105,19 @@ def test_layers_of_one_name_go_by_their_paths():
     with pytest.raises(lrp.Error, match="left/inner"):
         analyzer.explain(batch([1]), layers=["inner"])
     assert_same(analyzer.explain(batch([1]), layers=["right/inner"]).layers["right/inner"], [[3]])
+
+
+def test_a_time_major_layer_has_the_samples_first():
+    def time_major(x, layer):
+        return ops.transpose(layer(ops.transpose(x, (1, 0, 2))), (1, 0, 2))
+
+    model, x = Subclassed(time_major, layers.Dense(2, name="dense")), noise(3, 5, 4)
+    hidden = lrp.explain(model, x, weights=np.ones((5, 2)), layers=["dense"]).layers["dense"]
+    assert_same(hidden.reshape(3, 5, 2), model(x))
+
+
+def test_a_named_tuple_comes_back_as_one():
+    pair = namedtuple("Pair", "left right")
+    model = Subclassed(lambda x, layer: layer(x.left + x.right), dense([2]))
+    relevance = lrp.explain(model, pair(batch([1]), batch([3])), rules=rules.Z()).relevance
+    assert_same(np.array([relevance.left, relevance.right]), [[[2]], [[6]]])
