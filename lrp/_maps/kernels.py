@@ -38,6 +38,8 @@ def transpose(s: Tensor, w: Tensor, x: Tensor, strides: tuple[int, ...], padding
     if _is_pointwise(w, strides):
         rows = tf.matmul(tf.reshape(s, [-1, w.shape[-1]]), tf.reshape(w, w.shape[-2:]), transpose_b=True)
         return tf.reshape(rows, shape_of(x))
+    if max(strides) == 1 and (block := _forward_block(x, w, padding)):
+        return tf.reshape(_flipped(s, w, padding, block), shape_of(x))
     if len(strides) == 3 and not _on_onednn(x) and cpu_kernels():
         return pull_back(lambda x: [_plane_by_plane(x, w, strides, padding, unchanged)], [x], [s])[0]
     result = tf.nn.conv_transpose(s, w, shape_of(x), strides, padding)
@@ -60,13 +62,37 @@ def _is_pointwise(w: Tensor, strides: tuple[int, ...]) -> bool:
     return max(w.shape[:-2]) == max(strides) == 1
 
 
+def _forward_block(x: Tensor, w: Tensor, padding: str) -> int | None:
+    """The block with which `_flipped` beats the backward kernel, if there is one."""
+    if not cpu_kernels() or (padding == "SAME" and any(size % 2 == 0 for size in w.shape[:-2])):
+        return None
+    if not _on_onednn(x):
+        return 1 if x.shape[-1] >= 8 else None
+    # oneDNN works on eight or more channels at once, however few there are.
+    return 4 if x.shape[-1] <= 3 and x.shape[-2] and x.shape[-2] % 4 == 0 else None
+
+
+def _flipped(s: Tensor, w: Tensor, padding: str, block: int) -> Tensor:
+    """A transpose of stride 1 as a forward convolution, with `block` neighbouring cells side by side as channels."""
+    rank = w.shape.rank - 2
+    if padding == "VALID":
+        s = tf.pad(s, [[0, 0], *([size - 1] * 2 for size in w.shape[:rank]), [0, 0]])
+    taps = tf.reverse(tf.reshape(w, [-1, *w.shape[rank:]]), [0])
+    w = tf.reshape(tf.transpose(taps, [0, 2, 1]), [*w.shape[:rank], w.shape[-1], w.shape[-2]])
+    if block > 1:
+        shifts = [[[0, 0]] * (rank - 1) + [[shift, block - 1 - shift], [0, 0], [0, 0]] for shift in range(block)]
+        w = tf.concat([tf.pad(w, widths) for widths in shifts], -1)
+    return convolve(s, w, (*[1] * (rank - 1), block), padding)
+
+
 def _plane_by_plane(x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str, finish: Finish) -> Tensor:
     """Without oneDNN, 3D kernels are slow. The planes that a window spans become channels of one 2D convolution."""
     size, stride = w.shape[0], strides[0]
+    batch, depth, height, width, channels = shape_of(x)
+    x = tf.reshape(x, [batch, depth, height * width * channels])  # slices of fewer axes are much faster
     if padding == "SAME":
-        x = tf.pad(x, [[0, 0], same_padding(shape_of(x)[1], size, stride), [0, 0], [0, 0], [0, 0]])
+        x = tf.pad(x, [[0, 0], same_padding(depth, size, stride), [0, 0]])
     starts = shape_of(x)[1] - size + 1
-    planes = tf.concat([x[:, offset : offset + starts : stride] for offset in range(size)], -1)
-    batch, depth, *plane = shape_of(planes)
-    y = finish(tf.nn.conv2d(tf.reshape(planes, [-1, *plane]), tf.concat(tf.unstack(w), -2), strides[1:], padding))
-    return tf.reshape(y, [batch, depth, *shape_of(y)[1:]])
+    planes = [tf.reshape(x[:, at : at + starts : stride], [-1, height, width, channels]) for at in range(size)]
+    y = finish(tf.nn.conv2d(tf.concat(planes, -1), tf.concat(tf.unstack(w), -2), strides[1:], padding))
+    return tf.reshape(y, [batch, (starts - 1) // stride + 1, *shape_of(y)[1:]])

@@ -76,6 +76,18 @@ def test_a_linear_layer(kind, options, jit_compile):
     assert_matches_oracle(*build(kind, options), rules.Gamma(0.5), jit_compile=jit_compile)
 
 
+@pytest.mark.parametrize("padding", ["same", "valid"])
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [((8, 1), 5), ((7, 8), 2), ((3, 8, 3), (1, 3)), ((4, 3, 8), 3), ((3, 3, 4, 2), 3), ((3, 2, 3, 8), (3, 1, 3))],
+    ids=str,
+)
+def test_a_graph_that_runs_a_transpose_forwards(shape, size, padding):
+    """That pays for few channels with oneDNN, and for many without."""
+    layer = getattr(layers, f"Conv{len(shape) - 1}D")(2, size, padding=padding)
+    assert_matches_oracle(*alone(shape, layer), rules.Gamma(0.5))
+
+
 @both_compilers
 @pytest.mark.parametrize(("kind", "options"), MAX_POOLS, ids=describe)
 def test_the_first_maximum_wins(kind, options, jit_compile):
