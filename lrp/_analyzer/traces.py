@@ -93,7 +93,7 @@ class Traces:
         raise self._explained(failure, batch, specs) from failure.__cause__ or failure
 
     def _call(self, batch: Batch, specs: list[tf.TensorSpec]) -> None:
-        arrays = batch.rows([0] * (specs[0].shape[0] or fewest_samples()))
+        arrays = batch.rows([0] * (specs[0].shape[0] or fewest_samples(self.model)))
         tensors = [tf.cast(tf.constant(x), spec.dtype) for x, spec in zip(arrays, specs, strict=True)]
         try:
             call_eagerly(self.model, batch.like_given(tensors))

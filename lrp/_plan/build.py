@@ -54,7 +54,7 @@ def build(trace: Trace, output: Any, tables: list[selectors.Table], sample: list
     if unranked := [n for n in nodes if n.op != "Derived" and n.outputs[0].live and n.outputs[0].shape.rank is None]:
         vague = Refusal(unranked[0].call, "makes a tensor of unknown rank", "give it one with tf.ensure_shape", False)
         raise unsupported(refusals) if refusals else ShapeError(unsupported([vague]))
-    rows = copies or check.fewest_samples()
+    rows = copies or check.fewest_samples(trace.model)
     example, failure = None, None
     if not refusals:
         try:
@@ -121,7 +121,7 @@ def _run(inputs: list[Value], output: Value, arrays: list[np.ndarray]) -> Run:
 def _checks(
     trace: Trace, nodes: list[Node], output: Value, example: Run, sample: list[np.ndarray], copies: int
 ) -> list[Refusal]:
-    if example[output].shape[:1] != [rows := copies or check.fewest_samples()]:
+    if example[output].shape[:1] != [rows := copies or check.fewest_samples(trace.model)]:
         problem = (
             f"For a batch of {rows}, the output has shape {example[output].shape}: its first axis is not the batch"
         )

@@ -1,6 +1,6 @@
 """Check on a real sample that the graph computes what the model does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,12 +17,17 @@ from lrp._trace.record import Substitution, Trace
 # Of the largest value. Sums in another order differ by much more than one rounding.
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3, "float16": 5e-2, "bfloat16": 2e-1}
 _MOST_STEPS = 16  # of a recurrent layer, whose eager loop is slow
+_PIECE = 2**16
 _NO_KERNEL = (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.NotFoundError)
 
 
-def fewest_samples() -> int:
-    """For a call of Keras's own layers: oneDNN runs some convolutions of one sample a hundred times more slowly."""
-    return 2 if _tensorflow.cpu_kernels() == "onednn" else 1
+def fewest_samples(model: keras.Layer) -> int:
+    """For a call of Keras's own layers: oneDNN runs some convolutions of one sample a hundred times more slowly.
+
+    Not those in 3D, where memory counts most.
+    """
+    in_3d = any(isinstance(layer, keras.layers.Conv3D) for layer in _tensorflow.all_layers(model))
+    return 2 if _tensorflow.cpu_kernels() == "onednn" and not in_3d else 1
 
 
 def unreproduced(trace: Trace, needed: set[Node], example: Run) -> list[Call]:
@@ -107,13 +112,18 @@ def call_eagerly(model: keras.Layer, x: Any) -> tuple[Any, dict[keras.Layer, lis
 
 def close(a: Any, b: Any, tolerance: float, floor: float = 0) -> bool:
     """Equal to within a share of the largest value. Cells that overflowed say nothing."""
-    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-    if a.shape != b.shape:
+    if tuple(np.shape(a)) != tuple(np.shape(b)):
         return False
     with np.errstate(invalid="ignore"):
-        return _largest(a - b) <= tolerance * max(_largest(b), floor) + (1e-6 if tolerance > 1e-2 else 0)
+        error = max((_largest(x - y) for x, y in zip(_pieces(a), _pieces(b), strict=True)), default=0)
+    return error <= tolerance * max(_largest(b), floor) + (1e-6 if tolerance > 1e-2 else 0)
 
 
 def _largest(a: Any) -> float:
-    magnitudes = np.abs(np.asarray(a, np.float64))
-    return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
+    return float(max((np.abs(x).max(initial=0, where=np.isfinite(x)) for x in _pieces(a)), default=0))
+
+
+def _pieces(a: Any) -> Iterator[np.ndarray]:
+    """In float64, a few cells at a time: whole copies of a volume's activations would take gigabytes."""
+    cells = np.asarray(a).ravel()
+    return (cells[start : start + _PIECE].astype(np.float64) for start in range(0, cells.size, _PIECE))
