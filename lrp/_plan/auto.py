@@ -31,7 +31,12 @@ def table() -> dict[Any, Rule]:
 
 
 def _reads_pixels(step: PlannedStep) -> bool:
-    return step.first and step.kind is Kind.CONV and step._step.node.outputs[0].shape.rank > 3
+    if not step.first or step.kind is not Kind.CONV:
+        return False
+    # TensorFlow spells a 1D convolution as a 2D one with an axis of length 1.
+    shape = step._step.inputs[0].shape
+    channels = step._step.node.attrs["map"].channel_axes(shape.rank)
+    return sum(shape[axis] != 1 for axis in range(1, shape.rank) if axis not in channels) > 1
 
 
 def _is_in(quarter: int, step: PlannedStep) -> bool:
@@ -52,7 +57,8 @@ def _joins_branches(step: PlannedStep) -> bool:
 
 
 def _attends_to_grid(step: PlannedStep) -> bool:
-    return step.kind is Kind.ATTENTION and step._step in step._structure.grid
+    """Beyond the grid too, or a product there would send relevance to a softmax that is held constant."""
+    return step.kind is Kind.ATTENTION and step._step in step._structure.after_convolution
 
 
 def _is(kind: Kind, step: PlannedStep) -> bool:

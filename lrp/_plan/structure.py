@@ -31,6 +31,14 @@ class Structure:
                 found.add(step)
         return frozenset(found)
 
+    @cached_property
+    def after_convolution(self) -> frozenset[Step]:
+        found: set[Step] = set()
+        for step in self._steps:
+            if step.kind is Kind.CONV or not found.isdisjoint(step.sources):
+                found.add(step)
+        return frozenset(found)
+
     def quarter(self, step: Step) -> int | None:
         """From 0 to 3, how far up in the grid a CONV or DENSE step is. None for any other step."""
         return 4 * self.depths[step] // self._height if step.kind in WEIGHTED and step in self.grid else None

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from keras import layers
+from keras import layers, ops
 
 import lrp
 from lrp.rules import ZB, AttnLRP, Epsilon, Gamma, ShareStride, ValueOnly, WinnerTakesAll, Z
@@ -96,3 +96,17 @@ def test_without_biases_a_residual_network_conserves_relevance():
     body = convolution(3, 2), layers.ReLU(), layers.MaxPooling2D(3, 2, "same"), block, block
     model = randomize(chain((26, 26, 3), *body, layers.GlobalAveragePooling2D(), layers.Dense(2, use_bias=False)))
     assert_conserved(lrp.explain(model, noise(2, 26, 26, 3)))
+
+
+def test_attention_pooling_after_a_convolution_conserves_relevance():
+    def pool(x):
+        weights = ops.squeeze(layers.Softmax(axis=1)(layers.Dense(1)(x)), -1)
+        return ops.einsum("bt,btc->bc", weights, x)
+
+    model = randomize(chain((6, 2), layers.Conv1D(3, 2, use_bias=False), pool, layers.Dense(2, use_bias=False)))
+    assert_conserved(lrp.explain(model, noise(2, 6, 2)))
+
+
+def test_a_hand_written_1d_convolution_gets_no_box():
+    model = chain((6, 2), layers.Lambda(lambda x: ops.conv(x, noise(2, 2, 3)), output_shape=(5, 3)), layers.Flatten())
+    assert chosen(model, lrp.CONV) == [Gamma(1)]
