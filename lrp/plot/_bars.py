@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from lrp._errors import Error
 from lrp.plot._colours import Scale, robust_limit
 from lrp.plot._figure import LITERAL
-from lrp.plot._picture import Picture, Sample, checked_count, checked_names
+from lrp.plot._picture import Picture, Sample, checked_count, checked_names, shown_value
 
 
 class Bars(Picture):
@@ -22,7 +22,9 @@ class Bars(Picture):
         if feature_names is not None:
             names = checked_names("feature_names", feature_names, relevance.size)
         if sample.inputs is not None:
-            names = [f"{name} = {value:.4g}" for name, value in zip(names, sample.inputs.ravel(), strict=True)]
+            names = [
+                f"{name} = {shown_value(value, 4)}" for name, value in zip(names, sample.inputs.ravel(), strict=True)
+            ]
 
         order = np.argsort(-sample.focus.ravel(), kind="stable")
         shown, rest = np.split(order, [checked_count("top", top)])

@@ -112,7 +112,7 @@ class _Block:
             self.samples_across = -(-len(rows) // -(-len(rows) // fitting))  # evens out the last line
         self.across = cells * self.samples_across
         if width > PAGE_WIDTH / 3 and self.across > 2:  # wide panels become unreadable when shrunk, so wrap them
-            self.across = 2
+            self.across, self.samples_across = 2, max(1, 2 // cells)
         self.lines_per_sample = -(-cells // self.across)
         self.down = -(-len(rows) // self.samples_across) * self.lines_per_sample
         shrink = min(1, max(PAGE_WIDTH / (width * self.across), 0.6))

@@ -58,3 +58,10 @@ def frame(ax: Axes) -> None:
     ax.set(xticks=[], yticks=[])
     for spine in ax.spines.values():
         spine.set(color="0.75", linewidth=0.6)
+
+
+def shown_value(value: Any, digits: int) -> str:
+    """An input is a number, or a string that the model looks up."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else f"{value:.{digits}g}"

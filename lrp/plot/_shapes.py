@@ -40,7 +40,9 @@ def guess_channel_axis(shape: tuple[int, ...]) -> int:
     """The last axis, as is usual in Keras, unless the shape leaves little doubt that it is the first."""
     if len(shape) == 2:
         return 0 if shape[0] <= 32 and shape[1] > 128 else -1
-    return 0 if shape[0] <= 4 < min(shape[1:]) and max(shape[1:]) < 4 * min(shape[1:]) else -1
+    rest = shape[1:]
+    is_clip = len(rest) == 3 and rest[1] == rest[2] > 16
+    return 0 if shape[0] <= 4 < min(rest) and (max(rest) < 4 * min(rest) or is_clip) else -1
 
 
 def checked_axis(axis: Any, shape: tuple[int, ...], name: str = "channel_axis") -> int:

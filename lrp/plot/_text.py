@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from lrp._errors import Error
 from lrp.plot._colours import Scale, ink, robust_limit
 from lrp.plot._figure import LITERAL
-from lrp.plot._picture import Picture, Sample
+from lrp.plot._picture import Picture, Sample, shown_value
 
 COLUMNS = 76
 CHARACTER_WIDTH, LINE_HEIGHT = 0.602, 1.9  # of DejaVu Sans Mono, in font sizes
@@ -69,7 +69,7 @@ class _FittedText(Text):
 def _words(sample: Sample, tokens: Any) -> list[str]:
     if tokens is None:
         ids = range(len(sample.relevance)) if sample.inputs is None else sample.inputs
-        return [f"{token:.10g}" for token in ids]
+        return [shown_value(token, 10) for token in ids]
     if callable(tokens):
         if sample.inputs is None:
             raise Error("This explanation holds no token ids to look up. Pass `tokens` as a list for each sample.")

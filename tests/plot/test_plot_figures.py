@@ -148,3 +148,24 @@ def test_bad_maps_are_refused():
         lrp.plot.grid({"a": explained(1, 4), "b": explained(2, 4)})
     with pytest.raises(lrp.Error, match="needs a dict"):
         lrp.plot.grid([explained(1, 4)])
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+@pytest.mark.parametrize("shape", [(8, 8, 8, 1), (32, 100, 3), (8, 8, 3), (50, 2)], ids=str)
+def test_no_two_panels_share_a_place(shape, count):
+    explanation = explained(count, *shape)
+    for figure in (explanation.plot(), lrp.plot.heatmap(explanation.relevance)):
+        places = [ax.get_subplotspec().num1 for ax in figure.axes if ax.images]
+        assert len(set(places)) == len(places) >= count
+
+
+def test_strings_are_shown_as_they_are():
+    explanation = lrp.Explanation(np.array([[2.0, 1]]), np.ones(1), np.ones(1, int), np.array([["red", "small"]]))
+    labels = [label.get_text() for label in explanation.plot().axes[0].get_yticklabels()]
+    assert labels == ["feature 0 = red", "feature 1 = small"]
+    assert [text.get_text() for text in explanation.plot(kind="text").axes[0].texts] == ["red", "small"]
+
+
+def test_a_clip_with_its_colours_first_keeps_its_frames():
+    figure = lrp.plot.heatmap(np.ones((1, 3, 6, 40, 40)), montage=1, axis=0)
+    assert figure.axes[0].images[-1].get_array().shape[:2] == (40, 40)
