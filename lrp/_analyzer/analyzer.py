@@ -145,6 +145,9 @@ class Analyzer:
         ]
         return Ledger(tuple(rows), score, target.astype(np.int64), reached)
 
+    def _class_axis(self, x: Any, output: Any) -> int:
+        return self._traces.get(inputs.read(self.model, x), output).program.head.class_axis
+
     def _start(
         self, batch: inputs.Batch, request: Request, output: Any, size: Any, progress: Any
     ) -> tuple[Traced, Compiled, Any]:

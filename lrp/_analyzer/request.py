@@ -80,7 +80,7 @@ class Request:
             if wrong := [int(c) for c in chosen if c < 0 or (count is not None and c >= count)][:1]:
                 limit = "0 or more" if count is None else f"0 to {count - 1}"
                 raise Error(f"The target {wrong[0]} is out of range. The model's classes are {limit}; use one of them.")
-        self._positions(outputs)
+        self.positions(outputs)
 
     def check_channels(self, compiled: Compiled) -> None:
         for condition in compiled.conditions:
@@ -96,7 +96,7 @@ class Request:
             each = self.weights if self.weights.ndim == len(outputs.shape) else self.weights[None]
             return [np.broadcast_to(each, (self.samples, *each.shape[1:]))], channels
         target = np.full(self.samples, PREDICTED) if self.target is None else self.target
-        return [None if self.classes is not None else target, self._positions(outputs)], [self.contrast, *channels]
+        return [None if self.classes is not None else target, self.positions(outputs)], [self.contrast, *channels]
 
     def _check_weights(self, outputs: Outputs) -> None:
         assert self.weights is not None
@@ -109,7 +109,7 @@ class Request:
         ):
             raise Error(f"weights has shape {shape}, but the output has shape {wanted}. Give it the output's shape.")
 
-    def _positions(self, outputs: Outputs) -> np.ndarray:
+    def positions(self, outputs: Outputs) -> np.ndarray:
         """A row for each sample, with a column for each axis between batch and class."""
         lengths, position = outputs.positions, self.position
         if position is None:

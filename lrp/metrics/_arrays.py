@@ -39,17 +39,15 @@ def one_map(relevance: Any, input: InputName) -> tuple[str, np.ndarray]:
 
 
 def find_channels(shape: tuple[int, ...], channel_axis: int | None) -> int | None:
-    """The channel axis of a sample, if it has one. The guess is the one that the pictures make."""
+    """The channel axis of a sample, if it has one. Only the last axis is ever guessed."""
     if channel_axis is not None:
         return checked_axis(channel_axis, shape)
-    if len(shape) == 2 and guess_channel_axis(shape) == 0:  # a wrong picture is plain to see; a wrong number is not
+    if len(shape) > 1 and guess_channel_axis(shape) == 0:  # a wrong picture is plain to see; a wrong number is not
         raise Error(
-            f"A sample of shape {shape} may be a long signal with its channels first, or a short one with many. "
+            f"A sample of shape {shape} may have its channels first or last. "
             "Pass `channel_axis=0` or `channel_axis=-1`."
         )
-    if len(shape) > 4:
-        return len(shape) - 1
-    return guess_channel_axis(shape) % len(shape) if len(shape) > SPATIAL_AXES[guess_kind(shape)] else None
+    return len(shape) - 1 if len(shape) > 4 or len(shape) > SPATIAL_AXES[guess_kind(shape)] else None
 
 
 def aligned(name: str, values: Any, shape: tuple[int, ...], channel_axis: int | None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Sanity checks: a map should change when the model's weights or the explained class do."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,20 @@ def similarity(first: Any, second: Any, *, channel_axis: int | None = None, inpu
     Positions where both are exactly zero, such as padding, are left out. A constant map gives NaN.
     """
     (_, one), (_, other) = one_map(first, input), one_map(second, input)
+    return np.array([_rank_correlation(*pair) for pair in _pairs(one, other, channel_axis)])
+
+
+def cosine(one: np.ndarray, other: np.ndarray, channel_axis: int | None) -> np.ndarray:
+    """Unlike a correlation, it is 0 for maps that mark different places, and negative only where signs differ."""
+    return np.array([_cosine(a.ravel(), b.ravel()) for a, b in _pairs(one, other, channel_axis)])
+
+
+def _pairs(one: np.ndarray, other: np.ndarray, channel_axis: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if one.shape != other.shape:
         raise Error(f"The maps have shapes {one.shape} and {other.shape}. Pass maps of the same samples.")
     if (channels := find_channels(one.shape[1:], channel_axis)) is not None:
         one, other = one.sum(channels + 1, dtype=float), other.sum(channels + 1, dtype=float)
-    return np.array([_rank_correlation(*pair) for pair in zip(one, other, strict=True)])
+    return zip(one, other, strict=True)
 
 
 def class_sensitivity(
@@ -130,7 +140,11 @@ def _first_map(model: Any, x: Any, method: Any, target: Any, options: dict[str, 
 
 def _rank_correlation(one: np.ndarray, other: np.ndarray) -> float:
     used = (one != 0) | (other != 0)
-    first, second = _centred_ranks(one[used]), _centred_ranks(other[used])
+    return _cosine(_centred_ranks(one[used]), _centred_ranks(other[used]))
+
+
+def _cosine(first: np.ndarray, second: np.ndarray) -> float:
+    first, second = first.astype(float), second.astype(float)
     norm = np.linalg.norm(first) * np.linalg.norm(second)
     return float(first @ second / norm) if norm else np.nan
 

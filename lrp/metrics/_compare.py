@@ -14,7 +14,7 @@ from lrp._explanation import Explanation
 from lrp._progress import progress_bar
 from lrp._table import table
 from lrp.metrics._arrays import InputName, batch, one_map
-from lrp.metrics._checks import other_classes, similarity
+from lrp.metrics._checks import cosine, other_classes
 from lrp.metrics._methods import as_method, is_function
 from lrp.metrics._perturbation import Curves, Removal, mean_and_error
 from lrp.metrics._readout import Readout
@@ -34,8 +34,8 @@ class Comparison:
     Attributes:
         explanations: the maps.
         curves: the perturbation curves, also those of a random order.
-        class_similarity: for each sample, the `class_sensitivity` of the methods that can explain another class.
-            With more than two classes it is the absolute value, since a map that only flips its sign tells nothing new.
+        class_similarity: for each sample, the cosine between the map and that of a random other class. With more than
+            two classes it is the absolute value, since a map that only flips its sign tells nothing new.
         mass_inside: for each sample, the share of the positive relevance inside the mask, if one was given.
     """
 
@@ -108,11 +108,15 @@ def compare(
         for name in [name for name in explainers if not is_function(methods[name])]:
             maps[name] = explainers[name](x, target)
             advance(1)
-        known = next((each for each in maps.values() if isinstance(each, Explanation)), None)
+        known = _first_explanation(maps)
         readout = Readout(model, x, target, known, softmax=softmax, **options)
+        if readout.classes == 1 and target is None and weights is None and not readout.is_regression:
+            _refuse_bare_maps(maps)
         for name in [name for name in explainers if name not in maps]:
             maps[name] = explainers[name](x, readout.target)
             advance(1)
+    if known is None and (known := _first_explanation(maps)) is not None:  # only it can tell a regression
+        readout = Readout(model, x, None if weights is not None else readout.target, known, softmax=softmax, **options)
     explanations = {name: _as_explanation(name, maps[name], x, known, readout) for name in methods}
 
     names, arrays = zip(*(one_map(explanation, input) for explanation in explanations.values()), strict=True)
@@ -131,6 +135,10 @@ def compare(
     orders = dict(zip(methods, arrays, strict=True))
     for values in orders.values():
         removal.check(values)
+    for name, values in orders.items():
+        if explanations[name].inputs is None:  # a bare map of one input among several
+            whole = _nest.apply(lambda a, values=values: values if a is removal.values else np.zeros(a.shape), x)
+            explanations[name] = replace(explanations[name], relevance=whole, inputs=x)
     orders[RANDOM] = np.random.default_rng(0).standard_normal(removal.values.shape, np.float32)
     masses = {}
     if mask is not None:
@@ -142,7 +150,7 @@ def compare(
             curves[name] = removal.curves(values, readout, advance)
             if name in explainers and weights is None and not readout.is_regression:
                 _, other = one_map(explainers[name](x, other_classes(readout)), input)
-                signed = similarity(values, other, channel_axis=channel_axis)
+                signed = cosine(values, other, channel_axis)
                 similarities[name] = np.abs(signed) if readout.classes > 2 else signed
     return Comparison(explanations, curves, similarities, masses)
 
@@ -155,6 +163,18 @@ def _named(methods: Any) -> dict[str, Any]:
     if RANDOM in methods:
         raise Error(f"{RANDOM!r} is always compared, under that name. Give your method another one.")
     return dict(methods)
+
+
+def _first_explanation(maps: dict[str, Any]) -> Explanation | None:
+    return next((each for each in maps.values() if isinstance(each, Explanation)), None)
+
+
+def _refuse_bare_maps(maps: dict[str, Any]) -> None:
+    if bare := [name for name, each in maps.items() if not isinstance(each, Explanation)]:
+        raise Error(
+            f"The model has one output unit, and the bare map {bare[0]!r} does not say which way it speaks. "
+            "Pass `target`: 1 where its positive relevance means a higher output, and 0 where it means a lower one."
+        )
 
 
 def _is_map(method: Any) -> bool:

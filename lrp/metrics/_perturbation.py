@@ -169,7 +169,10 @@ class Removal:
         """Each changed sample, made only when it is needed, with its row and its place in that row's curves."""
         for row, (values, labels) in enumerate(zip(self.values, self._labels, strict=True)):
             ranks, regions = _ranks(maps[row], labels, row)
-            for step, count in enumerate(np.round(self._fractions[1:] * regions), start=1):
+            counts = np.round(self._fractions[1:] * regions)
+            if not counts[-1]:
+                raise Error(f"`up_to` removes none of the {regions} regions of sample {row}. Pass a larger share.")
+            for step, count in enumerate(counts, start=1):
                 most, least = (ranks >= 0) & (ranks < count), ranks >= regions - count
                 for order, removed in [(slice(None), most)] if count == regions else [(0, most), (1, least)]:
                     yield row, (order, step), np.where(removed, self._baseline[row], values)

@@ -1,12 +1,14 @@
 """Running any model forwards, and reading from its output the value that a map is about."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+import lrp
 from lrp import _nest
-from lrp._errors import Error
+from lrp._errors import Error, UnsupportedError
 from lrp._explanation import Explanation
 from lrp.plot._picture import checked_count
 
@@ -30,7 +32,7 @@ class Readout:
         position: Any = None,
         batch_size: int | None = None,
     ) -> None:
-        self._forward, self._model, self._output, self._position = _compiled(model), model, output, position
+        self._forward, self._model, self._output = _compiled(model), model, output
         self._softmax, self._weights = softmax, None if weights is None else np.asarray(weights, float)
         self.count = len(_nest.leaves(x)[0])
         sample_size = sum(leaf[0].size for leaf in _nest.leaves(x))
@@ -40,23 +42,36 @@ class Readout:
             raise Error(f"The explanation has {len(explanation)} samples and `x` has {self.count}. Pass the same ones.")
 
         chunks = np.split(np.arange(self.count), range(self.batch_size, self.count, self.batch_size))
-        outputs = np.concatenate([self._outputs(rows_of(x, rows)) for rows in chunks])
+        first = self._chosen(self._forward(rows_of(x, chunks[0])))
+        shape = (self.count, *np.shape(first)[1:])
+        self._class_axis = _class_axis(model, rows_of(x, chunks[0]), output) if len(shape) > 2 else len(shape) - 1
+        self._positions = _positions(position, shape, self._class_axis) if weights is None else None
+        later = [self._outputs(rows_of(x, rows), rows) for rows in chunks[1:]]
+        outputs = np.concatenate([self._arranged(first, chunks[0]), *later])
         self.classes, self.is_regression = outputs.shape[-1], False
         self._bounded = bool(((outputs >= 0) & (outputs <= 1)).all())
         normalised = self._bounded and self.classes > 1 and np.allclose(outputs.sum(-1), 1, atol=1e-2)
         if softmax and normalised:
             raise Error("The model already returns probabilities. Leave out `softmax=True`.")
+        if softmax and self._bounded:
+            warnings.warn(
+                "All outputs lie between 0 and 1. If the model ends in a sigmoid, leave out `softmax=True`.",
+                stacklevel=3,
+            )
         if self._weights is None:
             self.target = self._resolved(target, explanation, outputs)
             self.measure = "probability of the target" if softmax or normalised else "output for the target"
         else:
-            self._weights = _fitted_weights(self._weights, outputs.shape, target)
+            if target is not None or position is not None:
+                raise Error("`weights` takes the place of `target` and `position`. Pass one or the other.")
+            fitted = _fitted_weights(self._weights, shape if len(shape) > 1 else outputs.shape)
+            self._weights = np.moveaxis(fitted, self._class_axis or 1, -1)
             self.target, self.measure = np.full(self.count, -1), "weighted output"
         self.unchanged = self._read(outputs, np.arange(self.count))
 
     def __call__(self, x: Any, rows: np.ndarray) -> np.ndarray:
         """The values for a batch whose samples are changed copies of the original samples `rows`."""
-        return self._read(self._outputs(x), rows)
+        return self._read(self._outputs(x, rows), rows)
 
     def _read(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if self._softmax:
@@ -68,18 +83,14 @@ class Readout:
             outputs = np.hstack([(self._softmax or self._bounded) - outputs, outputs])
         return outputs[np.arange(len(rows)), self.target[rows]]
 
-    def _outputs(self, x: Any) -> np.ndarray:
-        outputs = np.asarray(self._chosen(self._forward(x)))
-        if self._position is not None:
-            index = self._position if isinstance(self._position, tuple | list) else (self._position,)
-            whole = all(isinstance(each, int | np.integer) for each in index)
-            sides = outputs.shape[1:-1]
-            if not whole or len(index) != len(sides) or any(not -n <= i < n for i, n in zip(index, sides, strict=True)):
-                raise Error(
-                    f"`position={self._position!r}` does not fit an output of shape {outputs.shape}. "
-                    "Pass one index for each axis between the batch and the classes."
-                )
-            outputs = outputs[(slice(None), *index)]
+    def _outputs(self, x: Any, rows: np.ndarray) -> np.ndarray:
+        return self._arranged(self._chosen(self._forward(x)), rows)
+
+    def _arranged(self, outputs: Any, rows: np.ndarray) -> np.ndarray:
+        """At each sample's position, with the classes last."""
+        outputs = np.moveaxis(np.asarray(outputs), self._class_axis, -1)
+        if self._positions is not None:
+            outputs = outputs[(np.arange(len(rows)), *self._positions[rows].T)]
         outputs = outputs.astype(float)
         if not np.isfinite(outputs).all():
             raise Error("The model returned NaN or infinite values. Check it on `x`, or choose another `baseline`.")
@@ -99,15 +110,17 @@ class Readout:
     def _resolved(self, target: Any, explanation: Explanation | None, outputs: np.ndarray) -> np.ndarray:
         if explanation is not None and (explanation.target < 0).any():
             raise Error("This explanation was made with `weights`. Pass the same `weights` here.")
-        if outputs.ndim > 2:
-            raise Error(
-                f"The output has shape {outputs.shape}, so a class is not enough. Pass `position` or `weights`."
-            )
         if explanation is not None:
-            if target is not None and (self.checked(target) != explanation.target).any():
-                raise Error("`target` differs from what the explanation explains. Leave it out.")
             self.is_regression = self.classes == 1 and _explains_output_itself(explanation, outputs[:, 0])
-            return self.checked(1 if self.is_regression else explanation.target)
+            explained = self.checked(1 if self.is_regression else explanation.target)
+            if target is not None and (self.checked(target) != explained).any():
+                fix = (
+                    "A regression's map speaks for a higher output, which is 1"
+                    if self.is_regression
+                    else "Leave it out"
+                )
+                raise Error(f"`target` differs from what the explanation explains. {fix}.")
+            return explained
         if target is None and self.classes == 1:
             raise Error(
                 "The model has one output unit, and a bare map does not say which way it speaks. "
@@ -137,9 +150,23 @@ def _explains_output_itself(explanation: Explanation, output: np.ndarray) -> boo
     return not explanation.target.any() and bool(np.argmin(errors) == 0)
 
 
-def _fitted_weights(weights: np.ndarray, shape: tuple[int, ...], target: Any) -> np.ndarray:
-    if target is not None:
-        raise Error("`weights` takes the place of `target`. Pass only one of them.")
+def _class_axis(model: Any, x: Any, output: str | int | None) -> int:
+    """The one that `explain` finds. The maps of any other model come from another tool, and its classes are last."""
+    import keras
+
+    try:
+        return lrp.Analyzer(model)._class_axis(x, output) if isinstance(model, keras.Layer) else -1
+    except UnsupportedError:
+        return -1
+
+
+def _positions(position: Any, shape: tuple[int, ...], class_axis: int) -> np.ndarray:
+    from lrp._analyzer.request import Outputs, Request
+
+    return Request(shape[0], position=position).positions(Outputs(shape, class_axis % len(shape), binary=False))
+
+
+def _fitted_weights(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     try:
         return np.broadcast_to(weights[:, None] if shape[1:] == (1,) and weights.ndim == 1 else weights, shape)
     except ValueError:

@@ -105,3 +105,31 @@ def test_compare_refuses_what_would_not_be_a_fair_comparison():
     ]:
         with pytest.raises(lrp.Error, match=message):
             compare(model, X, methods)
+
+
+def test_maps_that_mark_different_places_are_not_similar():
+    def own_third(x, target):
+        return np.abs(x) * (np.arange(200) // 67 == target[:, None])
+
+    np.testing.assert_array_equal(compare(linear(3), X, {"m": own_third}, steps=1).class_similarity["m"], 0)
+
+
+def test_a_function_that_explains_a_regression_speaks_for_a_higher_output():
+    model = linear(1)
+    methods = {"m": lambda x, target: lrp.explain(model, x)}
+    assert (compare(model, X, methods, target=1, steps=4).curves["m"].area > 0).all()
+    with pytest.raises(lrp.Error, match="speaks for a higher output"):
+        compare(model, X, methods, target=0)
+
+
+def test_the_direction_of_a_bare_map_of_one_unit_is_not_guessed():
+    with pytest.raises(lrp.Error, match="'theirs' does not say which way"):
+        compare(linear(1, "sigmoid"), X, {"auto": "auto", "theirs": X})
+
+
+def test_a_bare_map_of_one_input_among_several_can_be_drawn():
+    inputs = {"a": keras.Input((6,), name="a"), "b": keras.Input((2,), name="b")}
+    model = keras.Model(inputs, keras.layers.Dense(3)(keras.layers.Concatenate()([inputs["a"], inputs["b"]])))
+    x = {"a": X[:, :6], "b": X[:, 6:8]}
+    figure = compare(model, x, {"auto": "auto", "theirs": x["a"]}, input="a", steps=2).plot(input="a", max_samples=1)
+    assert [ax.get_title().split("\n")[0] for ax in figure.axes] == ["auto", "theirs"]

@@ -72,7 +72,7 @@ def test_target_0_of_one_unit_is_read_as_the_explanation_meant_it(activation, si
     [
         ((9, 9, 3), {}, np.s_[4, 5]),
         ((9, 9, 3), {"patch": 4}, np.s_[4:8, 4:8]),
-        ((3, 9, 9), {"patch": (2, 3)}, np.s_[:, 4:6, 3:6]),
+        ((3, 9, 9), {"patch": (2, 3), "channel_axis": 0}, np.s_[:, 4:6, 3:6]),
         ((9, 9), {"patch": 3}, np.s_[3:6, 3:6]),
         ((20, 2), {"patch": 5}, np.s_[:5]),
         ((20, 2), {"patch": (5, 1)}, np.s_[:5, 1]),
@@ -127,7 +127,7 @@ def test_outputs_positions_and_weights():
     np.testing.assert_allclose(curves.most_first, [[-16, -19, 1, 0]])
     with pytest.raises(lrp.Error, match="Pass one of these as `output`"):
         perturbation(model, x, x)
-    with pytest.raises(lrp.Error, match="Pass `position` or `weights`"):
+    with pytest.raises(lrp.Error, match="with position="):
         perturbation(model, x, x, output="sum")
 
 
@@ -148,7 +148,9 @@ def test_a_model_that_cannot_be_traced_runs_in_inference_mode():
         ({"relevance": np.ones((1, 3))}, "relevance has shape"),
         ({"relevance": ONES * np.nan}, "`relevance` has NaN"),
         ({"relevance": lrp.Explanation(ONES, np.ones(1), -np.ones(1))}, "made with `weights`"),
-        ({"relevance": lrp.Explanation(ONES, np.ones(1), np.zeros(1))}, "differs from what the explanation"),
+        ({"relevance": lrp.Explanation(ONES, -np.ones(1), np.zeros(1))}, "differs from what the explanation"),
+        ({"relevance": lrp.Explanation(ONES, np.full(1, 6), np.zeros(1)), "target": 0}, "speaks for a higher output"),
+        ({"up_to": 0.1}, "removes none"),
         ({"x": ONES[:0]}, "no samples"),
         ({"x": np.ones((1, 5)), "relevance": np.ones((1, 5))}, r"failed on a batch of shape \(1, 5\)"),
         ({"patch": 4}, "fewer than two regions"),
@@ -164,3 +166,19 @@ def test_a_model_that_cannot_be_traced_runs_in_inference_mode():
 def test_bad_input(changes, message):
     with pytest.raises(lrp.Error, match=message):
         perturbation(**{"model": dense(KERNEL), "x": ONES, "relevance": ONES, "target": 1, **changes})
+
+
+def test_a_channels_first_output_is_read_where_it_was_explained():
+    steps = [keras.layers.Conv2D(4, 1), keras.layers.Permute((3, 1, 2)), keras.layers.Softmax(axis=1)]
+    model, x = keras.Sequential([keras.Input((8, 8, 3)), *steps]), np.random.default_rng(0).normal(size=(2, 8, 8, 3))
+    output, position = np.asarray(model(x)), (1, [5, 6])
+    curves = perturbation(model, x, lrp.explain(model, x, 3, position=position), position=position, steps=2)
+    np.testing.assert_allclose(curves.most_first[:, 0], output[[0, 1], 3, 1, [5, 6]], rtol=1e-4)
+    weights = np.random.default_rng(1).random((4, 8, 8))
+    curves = perturbation(model, x, x, weights=weights, steps=2)
+    np.testing.assert_allclose(curves.most_first[:, 0], total(weights * output), rtol=1e-4)
+
+
+def test_softmax_on_what_looks_like_a_sigmoid_gets_a_warning():
+    with pytest.warns(UserWarning, match="ends in a sigmoid"):
+        perturbation(dense(KERNEL, "sigmoid"), ONES, ONES * KERNEL, 1, softmax=True)

@@ -42,6 +42,8 @@ def test_similarity_is_spearmans_correlation_without_the_shared_zeros():
         (lambda: sum_by_label(SIGNALS, [0.5, 0, 0, 0]), "nearest-neighbour"),
         (lambda: sum_by_channel({"a": SIGNALS, "b": SIGNALS}), "Pass one of these as `input`"),
         (lambda: sum_by_channel(np.ones((1, 12, 300))), "Pass `channel_axis=0` or"),
+        (lambda: sum_by_channel(np.ones((1, 4, 16, 32))), "Pass `channel_axis=0` or"),
+        (lambda: sum_by_channel(np.ones((1, 3, 8, 40, 40))), "Pass `channel_axis=0` or"),
         (lambda: similarity(SIGNALS, SIGNALS[:1]), "same samples"),
     ],
 )
