@@ -1,6 +1,6 @@
 """How much of `explain`'s rate an export keeps, and how its peak memory grows with the number of samples.
 
-python benchmarks/export.py [--only rate|memory] [--seconds 8] [--samples 10000]
+python benchmarks/export.py [--only rate|memory] [--seconds 20] [--samples 10000]
 """
 
 import argparse
@@ -93,7 +93,7 @@ def rates(name: str, model, kinds: dict[str, Callable], folder: Path, seconds: f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["rate", "memory"])
-    parser.add_argument("--seconds", type=float, default=8, help="how long each timed call should take")
+    parser.add_argument("--seconds", type=float, default=20, help="how long each timed call should take")
     parser.add_argument("--samples", type=int, default=10_000, help="memory is measured at this and at ten times this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

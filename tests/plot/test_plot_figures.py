@@ -155,7 +155,7 @@ def test_bad_maps_are_refused():
 def test_no_two_panels_share_a_place(shape, count):
     explanation = explained(count, *shape)
     for figure in (explanation.plot(), lrp.plot.heatmap(explanation.relevance)):
-        places = [ax.get_subplotspec().num1 for ax in figure.axes if ax.images]
+        places = [ax.get_subplotspec().num1 for ax in figure.axes if ax.get_label() != "<colorbar>"]
         assert len(set(places)) == len(places) >= count
 
 
