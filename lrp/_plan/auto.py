@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from lrp._kinds import Kind
+from lrp._maps.convolution import Convolution
 from lrp._plan.plan import PlannedStep
 from lrp._plan.selectors import Because
 from lrp.rules import ZB, AttnLRP, Epsilon, Gamma, Rule, ShareStride, ValueOnly, Z
@@ -15,13 +16,17 @@ _SKIPS = "it skips positions, which would print a grid"
 
 def table() -> dict[Any, Rule]:
     """The first match wins."""
-    rules: dict[Any, Rule] = {Because(_reads_pixels, "it reads pixels or voxels, where dark counts too"): ZB()}
+    rules: dict[Any, Rule] = {
+        Because(_embeds_patches, "it embeds patches, where the box would print its kernel"): Gamma(0.25),
+        Because(_reads_pixels, "it reads pixels or voxels, where dark counts too"): ZB(),
+    }
     for quarter, (name, gamma) in enumerate(_GAMMAS.items()):
         where = f"in the {name} quarter"
         rules[Because(partial(_skips_inputs_in, quarter), f"{where}; {_SKIPS}")] = ShareStride(Gamma(gamma))
         rules[Because(partial(_is_in, quarter), f"{where}; γ falls towards the top")] = Gamma(gamma)
     return rules | {
         Because(_skips_inputs, _SKIPS): ShareStride(Z()),
+        Because(_mixes_channels, "a small γ keeps noise out without smearing the map"): Gamma(0.1),
         Because(_joins_branches, "branches that cancel would blow up the z-rule"): Gamma(4),
         Because(_attends_to_grid, "constant attention weights give smoother maps of a grid"): ValueOnly(),
         Because(partial(_is, Kind.ATTENTION), "where it looks counts as well as what it reads"): AttnLRP(),
@@ -39,6 +44,11 @@ def _reads_pixels(step: PlannedStep) -> bool:
     return sum(shape[axis] != 1 for axis in range(1, shape.rank) if axis not in channels) > 1
 
 
+def _embeds_patches(step: PlannedStep) -> bool:
+    map = getattr(step._step, "map", None)
+    return _reads_pixels(step) and isinstance(map, Convolution) and map.size == map.strides and max(map.size) > 1
+
+
 def _is_in(quarter: int, step: PlannedStep) -> bool:
     return step._structure.quarter(step._step) == quarter
 
@@ -50,6 +60,10 @@ def _skips_inputs(step: PlannedStep) -> bool:
 
 def _skips_inputs_in(quarter: int, step: PlannedStep) -> bool:
     return _is_in(quarter, step) and _skips_inputs(step)
+
+
+def _mixes_channels(step: PlannedStep) -> bool:
+    return step.kind is Kind.DENSE and step._step in step._structure.grid
 
 
 def _joins_branches(step: PlannedStep) -> bool:

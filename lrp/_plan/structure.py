@@ -40,8 +40,8 @@ class Structure:
         return frozenset(found)
 
     def quarter(self, step: Step) -> int | None:
-        """From 0 to 3, how far up in the grid a CONV or DENSE step is. None for any other step."""
-        return 4 * self.depths[step] // self._height if step.kind in WEIGHTED and step in self.grid else None
+        """From 0 to 3, how far up in the grid a convolution is. None for any other step."""
+        return 4 * self.depths[step] // self._height if step.kind is Kind.CONV else None
 
     @cached_property
     def _height(self) -> int:

@@ -72,6 +72,8 @@ def test_attention_is_constant_over_patches_but_not_over_words():
     patches = chain((4, 4, 1), layers.Conv2D(2, 2, 2), layers.Reshape((4, 2)), *head)
     words = chain((4,), layers.Embedding(5, 2), *head, dtype="int32")
     assert set(chosen(patches, lrp.ATTENTION)) == {ValueOnly()}
+    assert chosen(patches, lrp.CONV) == [Gamma(0.25)]
+    assert set(chosen(patches, lrp.DENSE)) == {Gamma(0.1)}
     assert chosen(patches, lrp.SUM) == [Gamma(4)]
     assert set(chosen(words, lrp.ATTENTION)) == {AttnLRP()}
     assert chosen(words, lrp.SUM) == [Z()]
