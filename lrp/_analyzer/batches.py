@@ -83,7 +83,7 @@ def run_batches(
                 shape, *results = compiled(
                     *inputs, *(request.classes if a is None else a[index] for a in each), *shared
                 )
-            except tf.errors.InvalidArgumentError as error:
+            except (tf.errors.InvalidArgumentError, tf.errors.AbortedError) as error:  # oneDNN raises the second
                 raise cannot_run(batch, error) from error
             if begin == 0 and None in outputs.shape[1:]:
                 request.check(replace(outputs, shape=shape.tolist()))

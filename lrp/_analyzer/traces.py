@@ -77,6 +77,7 @@ class Traces:
         sample = batch.rows(slice(1))
         # A subclassed model makes its weights in its first call, which must not be a traced one.
         unbuilt = None in batch.declared and not (self.model.built and _tensorflow.was_called(self.model))
+        failure: Any = None
         for dtypes, shapes in self._attempts(key, batch):
             specs = [tf.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
             try:
@@ -85,7 +86,9 @@ class Traces:
                 traced = trace(self.model, batch.like_given(specs))
                 return Traced(key, shapes, build(traced, output, self.tables, sample, shapes[0][0] or 0))
             except (TraceError, ShapeError, tf.errors.OpError) as error:
-                failure = error
+                # Once the model has been traced, a later attempt that fails to trace does so because of the input.
+                if not (isinstance(failure, tf.errors.OpError) and isinstance(error, TraceError)):
+                    failure = error
             except Error:
                 # Some operations have a rule only where their sizes are known.
                 if all(None not in shape[1:] for shape in shapes):
