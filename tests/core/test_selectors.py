@@ -145,3 +145,16 @@ def test_each_input_has_its_own_first_step():
 def test_a_step_behind_an_activation_is_not_first():
     model = chain((2,), layers.ReLU(), dense([1, 3]))
     assert_same(relevance(model, batch([1, 1]), {lrp.FIRST: rules.Flat(), lrp.DENSE: rules.Z()}), [[1, 3]])
+
+
+def test_a_rule_file_of_version_1_opens_in_every_release():
+    text = """{"format": "lrp-rules", "version": 1, "rules": [
+      {"kind": "FIRST", "rule": "ZB", "low": 0, "high": 255},
+      {"layer": "block_*", "rule": "ShareStride", "inner": {"rule": "Gamma", "gamma": 0.5}},
+      {"step": "head", "rule": "Epsilon", "epsilon": 0.01}
+    ]}"""
+    assert rules.from_json(text) == {
+        lrp.FIRST: rules.ZB(0, 255),
+        "block_*": rules.ShareStride(rules.Gamma(0.5)),
+        "head": rules.Epsilon(0.01),
+    }
