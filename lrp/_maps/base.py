@@ -24,6 +24,10 @@ class LinearMap:
         """f(x, w) + b, or its positive part, in one kernel where the map has one."""
         return finished(self.forward(x, w), b, rectify)
 
+    def fits(self, x: Tensor) -> bool:
+        """Whether an input of a known shape is large enough for at least one output."""
+        return True
+
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
         """The factor for w that scales the outputs by the vector `scale` along one of `channel_axes`."""
         return scale

@@ -52,6 +52,11 @@ class Convolution(LinearMap):
             return super().affine(x, w, b, rectify)
         return kernels.convolve(x, w, self.strides, self.padding, lambda y: finished(y, b, rectify))
 
+    def fits(self, x: Tensor) -> bool:
+        lengths = list(x.shape[2:] if self.channels_first else x.shape[1:-1])
+        axes = zip(lengths, self._pad_widths(lengths), self._spans, strict=True)
+        return all(length + sum(widths) >= span for length, widths, span in axes)
+
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
         return tf.reshape(scale, w.shape[-2:]) if self.depthwise else scale
 

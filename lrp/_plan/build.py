@@ -121,8 +121,8 @@ def _run(inputs: list[Value], output: Value, arrays: list[np.ndarray]) -> Run:
 def _checks(
     trace: Trace, nodes: list[Node], output: Value, example: Run, sample: list[np.ndarray], copies: int
 ) -> list[Refusal]:
-    for node in nodes:  # some kernels raise this error themselves, and others return nothing
-        if node.op in ("Linear", "Pool") and 0 in example[node.outputs[0]].shape[1:]:
+    for node in nodes:  # TensorFlow may return an empty tensor for this, and oneDNN uninitialised memory
+        if node.op == "Linear" and not node.attrs["map"].fits(example[node.inputs[0]]):
             raise tf.errors.InvalidArgumentError(None, None, f"The input is too small for layer '{node.call.path}'.")
     if example[output].shape[:1] != [rows := copies or check.fewest_samples(trace.model)]:
         problem = (

@@ -112,7 +112,7 @@ def test_a_lookup_without_a_rule_is_not_taken_for_a_bias():
 
 def test_an_input_that_is_shorter_than_a_kernel_is_named():
     model = chain((None, 1), layers.Conv1D(2, 3), layers.GlobalMaxPooling1D())
-    with pytest.raises(lrp.Error, match=r"cannot run on inputs of shape \(1, 2, 1\)"):
+    with pytest.raises(lrp.Error, match=r"cannot run on inputs of shape \(1, 2, 1\): .* too small for layer"):
         lrp.explain(model, noise(1, 2, 1))
     analyzer = lrp.Analyzer(model)
     analyzer.explain(noise(1, 5, 1))
