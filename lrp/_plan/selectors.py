@@ -11,7 +11,7 @@ from typing import Any
 import keras
 
 from lrp._errors import Error
-from lrp._kinds import WEIGHTED, Kind
+from lrp._kinds import HAS_KERNELS, WEIGHTED, Kind
 from lrp._plan.plan import PlannedStep
 from lrp._trace.graph import Call
 from lrp.rules import ZB, Rule, ShareStride
@@ -27,7 +27,6 @@ _WITHOUT_RULE = {
     Kind.EMBEDDING: "each id gets the sum over its vector",
     Kind.REGISTERED: "the function given to lrp.register",
 }
-_HAS_KERNELS = WEIGHTED | {Kind.RECURRENT}
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def _inside(calls: list[Call], steps: list[PlannedStep]) -> list[PlannedStep]:
         for call in step._step.node.call.lineage():
             if call in within:
                 within[call].append(step)
-    return [step for group in within.values() for step in [s for s in group if s.kind in _HAS_KERNELS] or group]
+    return [step for group in within.values() for step in [s for s in group if s.kind in HAS_KERNELS] or group]
 
 
 def _matches_glob(call: Call, pattern: str) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
-from lrp._kinds import WEIGHTED, Kind
+from lrp._kinds import HAS_KERNELS, WEIGHTED, Kind
 from lrp._steps.step import Step
 
 
@@ -18,26 +19,19 @@ class Structure:
         depths: dict[Step, int] = {}
         for step in self._steps:
             sources = [source for source in step.sources if source is not None]
-            depths[step] = max((depths[source] + _has_kernel(source) for source in sources), default=0)
+            depths[step] = max((depths[source] + (source.kind in HAS_KERNELS) for source in sources), default=0)
         return depths
 
     @cached_property
     def grid(self) -> frozenset[Step]:
         """The convolutions and what follows them, for as long as there are positions and no recurrence."""
-        found: set[Step] = set()
-        for step in self._steps:
-            follows = step.kind is not Kind.RECURRENT and not found.isdisjoint(step.sources)
-            if step.kind is Kind.CONV or (follows and step.node.outputs[0].shape.rank > 2):
-                found.add(step)
-        return frozenset(found)
+        return self._from_convolutions(
+            lambda step: step.kind is not Kind.RECURRENT and step.node.outputs[0].shape.rank > 2
+        )
 
     @cached_property
     def after_convolution(self) -> frozenset[Step]:
-        found: set[Step] = set()
-        for step in self._steps:
-            if step.kind is Kind.CONV or not found.isdisjoint(step.sources):
-                found.add(step)
-        return frozenset(found)
+        return self._from_convolutions(lambda step: True)
 
     def quarter(self, step: Step) -> int | None:
         """From 0 to 3, how far up in the grid a convolution is. None for any other step."""
@@ -47,6 +41,9 @@ class Structure:
     def _height(self) -> int:
         return 1 + max(self.depths[step] for step in self.grid if step.kind in WEIGHTED)
 
-
-def _has_kernel(step: Step) -> bool:
-    return step.kind in WEIGHTED or step.kind is Kind.RECURRENT
+    def _from_convolutions(self, through: Callable[[Step], bool]) -> frozenset[Step]:
+        found: set[Step] = set()
+        for step in self._steps:
+            if step.kind is Kind.CONV or (not found.isdisjoint(step.sources) and through(step)):
+                found.add(step)
+        return frozenset(found)

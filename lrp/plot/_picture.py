@@ -62,6 +62,8 @@ def frame(ax: Axes) -> None:
 
 def shown_value(value: Any, digits: int) -> str:
     """An input is a number, or a string that the model looks up."""
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return value if isinstance(value, str) else f"{value:.{digits}g}"
+    return decoded(value) if isinstance(value, str | bytes) else f"{value:.{digits}g}"
+
+
+def decoded(token: Any) -> str:
+    return token.decode(errors="replace") if isinstance(token, bytes) else str(token)

@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from lrp._errors import Error
 from lrp.plot._colours import Scale, ink, robust_limit
 from lrp.plot._figure import LITERAL
-from lrp.plot._picture import Picture, Sample, shown_value
+from lrp.plot._picture import Picture, Sample, decoded, shown_value
 
 COLUMNS = 76
 CHARACTER_WIDTH, LINE_HEIGHT = 0.602, 1.9  # of DejaVu Sans Mono, in font sizes
@@ -73,7 +73,7 @@ def _words(sample: Sample, tokens: Any) -> list[str]:
     if callable(tokens):
         if sample.inputs is None:
             raise Error("This explanation holds no token ids to look up. Pass `tokens` as a list for each sample.")
-        return [_decoded(tokens(int(token))) for token in sample.inputs]
+        return [decoded(tokens(int(token))) for token in sample.inputs]
     if isinstance(tokens, str | Mapping) or not hasattr(tokens, "__len__") or not len(tokens):
         raise Error("`tokens` is not a list of tokens. Pass a list for each sample, or a function from id to token.")
     rows = [tokens] if isinstance(tokens[0], str | bytes) else tokens
@@ -82,11 +82,7 @@ def _words(sample: Sample, tokens: Any) -> list[str]:
             f"`tokens` has the text of {len(rows)} samples, but there are {sample.batch_size}. "
             "Pass a list for each sample, or a function from id to token."
         )
-    return [_decoded(token) for token in rows[sample.index]]
-
-
-def _decoded(token: Any) -> str:
-    return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
+    return [decoded(token) for token in rows[sample.index]]
 
 
 def _padding(words: list[str], relevance: np.ndarray) -> int:
