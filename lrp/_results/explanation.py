@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._results.asked import Asked
 from lrp._results.fourier import spectrum
 from lrp._results.tables import as_table, is_column, optional
 
@@ -38,7 +39,7 @@ class Explanation:
         score: for each sample, the explained value, before any final softmax or sigmoid.
         target: for each sample, the explained class; 0 for a regression, and -1 where `weights` was given.
         inputs: the inputs, as NumPy arrays, or None for maps that were stored without them.
-        rules: the rule of each step, by the step's name in the plan.
+        rules: the rule of each step, by the step's name in the plan. A map against references has none.
         layers: the relevance at the outputs of the layers asked for; a list for a layer called several times.
         head: what the output's units are: "multiclass", "binary", "multilabel" or "regression"; None if unknown.
         base: for each sample, the mean score of its references; None without any.
@@ -63,6 +64,7 @@ class Explanation:
     times: np.ndarray | None = None
     _spans: Sequence[Sequence[Span]] | None = None  # which tokens make each word
     _against: str = ""  # "background", or "mean" where the model shifts its input; then R / x is no weight
+    _asked: Asked | None = None  # unknown for maps that were stored or made by another tool
 
     def __len__(self) -> int:
         return len(self.score)
@@ -72,7 +74,8 @@ class Explanation:
         held = {name: getattr(self, name) for name in ("relevance", "score", "target", "inputs", "layers", "base")}
         picked = nest.apply(lambda array: None if array is None else array[rows], held | {"index": self.index})
         lists = {name: each and [each[row] for row in rows] for name, each in vars(self).items() if name in _LISTS}
-        return replace(self, **(picked | lists))
+        asked = None if self._asked is None else self._asked.of_rows(rows)
+        return replace(self, **(picked | lists), _asked=asked)
 
     def __iter__(self) -> Iterator[Explanation]:
         return (self[index] for index in range(len(self)))

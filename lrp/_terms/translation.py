@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lrp._base.nest import Nest
 from lrp._results import Explanation
+from lrp._terms.border import Border
 
 
 @dataclass(frozen=True)
@@ -13,5 +14,9 @@ class Translation:
     baseline: Nest = None
     background: Nest = None
     position: Nest = None
+    weights: Nest = None
+    region: Nest = None
     restore: Callable[[Explanation], Explanation] = lambda explanation: explanation
     all_data: bool = False  # whether no input is a mask, whatever its name and type
+    preprocessed: bool = False  # whether x has gone through the model's own preprocessor
+    border: Border | None = None  # the padding that the model must put around x first
