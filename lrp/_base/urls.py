@@ -1,0 +1,113 @@
+"""URLs without their secrets.
+
+Any user information and any part of a query may be a secret, so all of it is hidden. A URL is parsed where it enters
+the library. From there on it is a `SafeUrl`, which can be printed and stored like any other string.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Self
+from urllib.parse import unquote
+
+HIDDEN = "***"
+
+# `urlsplit` knows neither fsspec's chains nor globs, and takes a password with a slash in it for a path.
+_SCHEME = r"\w\w://?"  # Two letters are no Windows drive, and pathlib leaves a URL only one slash.
+_USER = re.compile(
+    rf"""
+    (?P<scheme>{_SCHEME})
+    (?P<user>
+        (?: [^/?\#@:\[]* : (?! : | \d* (?: [/?\#] | $) ) [^@]* )?  # A colon that starts no port starts a password.
+        [^/?\#]*
+    )@
+    """,
+    re.VERBOSE,
+)
+_WEB = re.compile(r"https?:/", re.IGNORECASE)
+
+
+class SafeUrl(str):
+    """A URL as it may be shown. Two of them are equal only if their hidden parts are equal too."""
+
+    whole: str  # as it was given, which only the driver of its protocol may see
+
+    @classmethod
+    def showing(cls, text: str, whole: str) -> Self:
+        url = cls(text)
+        url.whole = whole
+        return url
+
+    @property
+    def has_query(self) -> bool:
+        return bool(_split(self.whole)[2])
+
+    @property
+    def without_query(self) -> str:
+        return self.removesuffix(f"?{HIDDEN}")
+
+    def joined(self, tail: str) -> SafeUrl:
+        """This URL with more of a path at its end. Outside the web, a question mark there is part of a file's name."""
+        if _WEB.search(self) and not self.has_query:
+            return parse_url(self.whole + tail)
+        return SafeUrl.showing(self + tail, self.whole + tail)
+
+    def censor(self, message: str) -> str:
+        """Another library's message, without the words that quote a hidden part of this URL, however it is escaped."""
+        _, users, query = _split(self.whole)
+        secrets = _pieces(" ".join([*users, query]))
+
+        def censor_word(match: re.Match[str]) -> str:
+            word = shown(match[0])  # It may also be another URL, to which a server has redirected.
+            pieces = _pieces(word)
+            long_secrets = (secret for secret in secrets if len(secret) > 3)
+            if secrets & pieces or any(secret in piece for secret in long_secrets for piece in pieces):
+                return HIDDEN
+            return word
+
+        return re.sub(r"\S+", censor_word, message)
+
+    def __eq__(self, other: object) -> bool:
+        return self.whole == getattr(other, "whole", other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.whole)
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and "://" in str(os.fspath(path))
+
+
+def parse_url(url: str | os.PathLike) -> SafeUrl:
+    text = os.fspath(url)
+    if isinstance(text, SafeUrl):
+        return text
+    visible, _, query = _split(text)
+    return SafeUrl.showing(f"{visible}?{HIDDEN}" if query else visible, text)
+
+
+def shown(path: object) -> str:
+    """What a message may say of an argument that could be a URL. Anything else is only turned into a string."""
+    text = str(os.fspath(path) if isinstance(path, os.PathLike) else path)
+    if isinstance(path, SafeUrl) or not re.search(_SCHEME, text):
+        return text
+    return str(parse_url(text))
+
+
+def _split(url: str) -> tuple[str, list[str], str]:
+    """The part that may be shown, the user information of each link in a chain, and the query."""
+    users = [match["user"] for match in _USER.finditer(url)]
+    rest = _USER.sub(rf"\g<scheme>{HIDDEN}@", url)
+    query = re.search(r"[?#].*" if _WEB.search(rest) else r"\?.*", rest, re.DOTALL)
+    if query is None:
+        return rest, users, ""
+    return rest[: query.start()], users, query[0]
+
+
+def _pieces(text: str) -> set[str]:
+    """The runs of letters and digits, which are the same in every way of escaping a URL."""
+    return set(re.findall(r"[^\W_]+", f"{text} {unquote(text)}".casefold()))
