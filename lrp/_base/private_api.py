@@ -1,12 +1,15 @@
 """Every use of private Keras and TensorFlow API, so that a new release breaks one small module and its test."""
 
 import re
+from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.api_export import get_symbol_from_name
 from keras.src.backend.tensorflow.rnn import cudnn_ok
+from keras.src.saving.serialization_lib import SafeModeScope
 from tensorflow.python.util import _pywrap_util_port
 
 _CHANGE_THE_CALL = {"name", "built", "autocast", "_layers", "_dtype_policy", "_trainable", "_supports_masking"}
@@ -97,6 +100,16 @@ def runs_on_cudnn(layer: keras.layers.RNN) -> bool:
     cell = layer.cell
     reset_after = getattr(cell, "reset_after", None)
     return bool(cudnn_ok(cell.activation, cell.recurrent_activation, layer.unroll, cell.use_bias, reset_after))
+
+
+def safe_mode(safe: bool) -> AbstractContextManager:
+    """Turn Keras's safe mode on or off for everything that this thread builds inside the `with` block."""
+    return SafeModeScope(safe)
+
+
+def public_symbol(name: str) -> object:
+    """The class or function that Keras's files mean by a name such as "keras.layers.Dense", or None."""
+    return get_symbol_from_name(name)
 
 
 def in_xla() -> bool:
