@@ -112,6 +112,18 @@ def public_symbol(name: str) -> object:
     return get_symbol_from_name(name)
 
 
+def dataset_stages(dataset: tf.data.Dataset) -> set[str]:
+    """The names of the classes and operations that a tf.data pipeline is made of, such as "_ShuffleDataset"."""
+    names = {type(dataset).__name__}
+    for wrapped in dataset._functions():  # those of map, interleave and the like
+        graph = wrapped.function.graph.as_graph_def()
+        names.update(node.op for node in graph.node)
+        names.update(node.op for function in graph.library.function for node in function.node_def)
+    for source in dataset._inputs():
+        names |= dataset_stages(source)
+    return names
+
+
 def in_xla() -> bool:
     """Whether the graph that is being built will be compiled by XLA."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
