@@ -26,6 +26,7 @@ class Rows:
     arrays: dict[str, np.ndarray]  # by the name of the model's input, with a batch axis
     problems: dict[int, str] = field(default_factory=dict)  # why the samples at these positions are unusable
     geometry: object = None  # the header of a NIfTI file
+    labels: np.ndarray | None = None  # each sample's class, where a data set yields it
 
 
 class Origin(ABC):

@@ -16,7 +16,7 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._data.batch import Arrays, non_finite
 from lrp._results import Explanation
-from lrp._store.attributes import RuleFile
+from lrp._store.attributes import RuleFile, plan_of
 from lrp._store.channels import Channels
 from lrp._store.chunks import DAMAGE
 from lrp._store.location import location_of
@@ -42,7 +42,7 @@ class Maps:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._rules = _StoredRules(store.attributes["plan"])
+        self._rules = _StoredRules(plan_of(store.attributes))
 
     @property
     def attributes(self) -> dict[str, Any]:

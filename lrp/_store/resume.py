@@ -133,7 +133,7 @@ class Remainder:
         """Labels may be corrected, since no map depends on them. A sample that is gone keeps its class."""
         given, names = self.stream.question.labels, self.stream.question.class_names
         if given is None:
-            return None, None
+            return None, names
         kept = self._found.columns["label"][rows[len(given) :]].tolist()
         if names and (earlier := self.store.attributes.get("class_names")):
             names = list(dict.fromkeys([*names, *(earlier[label] for label in kept)]))
