@@ -8,26 +8,11 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-# What comes before a URL's secret: a password, a web server's user (which may be a token), or a signature.
-_SECRETS = re.compile(
-    r"(://[^\s/:@]*:|https?://)[^\s/]+(?=@)"
-    r"|([?&][\w-]*(?:sig|signature|token|credential|secret|password|api.?key|keyid)=)[^\s&'\")]+",
-    re.IGNORECASE,
-)
-
-
-def redacted(text: str) -> str:
-    """Without the secrets in its URLs, for a message or a store."""
-    return _SECRETS.sub(r"\1\2***", text) if "://" in text else text
-
 
 class Error(Exception):
     """A mistake in what was asked. The message names the cause and ends with the fix."""
 
     __module__ = "lrp"
-
-    def __init__(self, *args: object) -> None:
-        super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UnsupportedError(Error):
@@ -65,4 +50,4 @@ def warn(text: str) -> None:
     own = (str(Path(__file__).parents[1]), contextlib.__file__)
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     level = next((n for n, frame in enumerate(frames, 1) if not frame.f_code.co_filename.startswith(own)), 1)
-    warnings.warn(redacted(text), stacklevel=level)
+    warnings.warn(text, stacklevel=level)

@@ -82,6 +82,14 @@ def is_url(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and "://" in str(os.fspath(path))
 
 
+def was_url(path: object) -> bool:
+    """Whether this is a URL, or what is left of one that has been through `pathlib`."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    shortened = re.match(r"[\w:]{2,}:(?=[/\\])", str(os.fspath(path)))
+    return is_url(path) or (shortened is not None and not os.path.exists(shortened[0]))
+
+
 def parse_url(url: str | os.PathLike) -> SafeUrl:
     text = os.fspath(url)
     if isinstance(text, SafeUrl):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import typer
 from rich.console import Console
 
-from lrp._base.errors import Error, UnfinishedError, redacted
+from lrp._base.errors import Error, UnfinishedError
 
 SOME_FAILED, NOT_STARTED, INTERRUPTED = 1, 2, 130
 
@@ -45,4 +45,4 @@ def plain_errors(after_interrupt: str = "") -> Iterator[None]:
 
 def _harmless(text: str) -> str:
     """A file's name must not be able to steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", redacted(text))
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._base.urls import SafeUrl, is_url, parse_url, shown
 from lrp._data import formats
+from lrp._data.driver import Driver, Options, UnreachableError
 from lrp._data.omissions import Omissions
-from lrp._data.remote import Options, Remote, UnreachableError, file_system, open_file, overlapped, reaching
+from lrp._data.remote import Remote, open_file, overlapped
 from lrp._data.samples import File, Unreadable, abridged, printable, reason
 from lrp._data.spec import Hints, Spec
 
@@ -67,12 +70,12 @@ def find(
     patterns: Iterable[str | os.PathLike], leave_out: Iterable[str | os.PathLike] = (), options: Options = None
 ) -> Listing:
     """List the input files. Folders and globs count what they pass over, except the paths in `leave_out`."""
-    left_out = {str(path) if "://" in str(path) else os.path.realpath(path) for path in leave_out}
+    left_out = {parse_url(path).whole if is_url(path) else os.path.realpath(path) for path in leave_out}
     labels, named, omissions = list[str](), set(), Omissions()
-    patterns = [os.path.expanduser(os.fspath(pattern).removeprefix("file://")) for pattern in patterns]
-    mapper = _mapper(patterns)
-    searches = mapper(lambda pattern: _search(pattern, left_out, options), patterns)
-    for pattern, found in zip(patterns, searches, strict=True):
+    parsed = list(map(_parsed, patterns))
+    mapper = _mapper(parsed)
+    searches = mapper(lambda pattern: _search(pattern, left_out, options), parsed)
+    for pattern, found in zip(parsed, searches, strict=True):
         if isinstance(found, str):
             labels.append(found)
             named.add(found)
@@ -90,18 +93,42 @@ def find(
         raise Error(f"There are no inputs. Give {formats.titles()}.")
     for used in filter(None, dict.fromkeys(map(formats.of, labels))):
         used.check_installed()
-    return Listing(labels, frozenset(named), omissions)
+    return Listing(_told_apart(labels), frozenset(named), omissions)
+
+
+def _parsed(pattern: str | os.PathLike) -> str:
+    """A local path, or a `SafeUrl`."""
+    text = os.fspath(pattern).removeprefix("file://")
+    return parse_url(text.rstrip("/")) if is_url(text) else os.path.expanduser(text)
+
+
+def _told_apart(labels: list[str]) -> list[str]:
+    """Number the URLs that differ only in what is hidden, as in `cat (1).png` and `cat (2).png`."""
+    numbers = defaultdict[str, dict[str, int]](dict)  # by the name, and then by the whole URL
+    for label in labels:
+        if isinstance(label, Remote):
+            namesakes = numbers[str(label)]
+            namesakes.setdefault(label.whole, len(namesakes) + 1)
+
+    def numbered(label: str) -> str:
+        if not isinstance(label, Remote) or len(numbers[str(label)]) == 1:
+            return label
+        suffix = next(filter(label.lower().endswith, formats.by_suffix()), "")
+        end = len(label) - len(suffix)
+        return label.renamed(f"{label[:end]} ({numbers[str(label)][label.whole]}){label[end:]}")
+
+    return list(map(numbered, labels))
 
 
 def _search(pattern: str, left_out: set[str], options: Options) -> str | dict[str, str]:
     """The file of this name; or else what the folder or glob holds, as `_walk` yields it."""
-    if "://" in pattern:
+    if isinstance(pattern, SafeUrl):
         return _search_url(pattern, left_out, options)
     if os.path.lexists(pattern) and not os.path.isdir(pattern):
         return _tidy(pattern)
     matches = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern, recursive=True), key=_natural)
     if not matches:
-        raise Error(f"There is no file or folder {printable(pattern)}. Check the path, from {os.getcwd()}.")
+        raise Error(f"There is no file or folder {printable(shown(pattern))}. Check the path, from {os.getcwd()}.")
     seen, found = dict[str, str](), dict[str, str]()
     for match in matches:
         if output := match != pattern and _output_around(match):
@@ -111,21 +138,24 @@ def _search(pattern: str, left_out: set[str], options: Options) -> str | dict[st
     return found
 
 
-def _search_url(pattern: str, left_out: set[str], options: Options) -> str | dict[str, str]:
+def _search_url(url: SafeUrl, left_out: set[str], options: Options) -> str | dict[str, str]:
     """As `_search`, from one listing of everything below the folder, or below the part before the first wildcard."""
-    files, root = file_system(pattern := pattern.rstrip("/"), options)
+    driver = Driver(url, options)
+    root = driver.root
     top, listing = root, {}
-    with suppress(FileNotFoundError), reaching(pattern):
-        if (info := files.info(root))["type"] == "file":
-            return Remote.listed(pattern, options, info)
-        listing = files.find(root, detail=True)
+    with suppress(FileNotFoundError):
+        info = driver.request("info", root)
+        if info["type"] == "file":
+            return Remote.listed(url, options, info, formats.by_suffix())
+        listing = driver.request("find", root, detail=True)
     if is_glob := not listing and glob.has_magic(root):
         top = re.split(r"[*?[]", root)[0].rpartition("/")[0]
-        with suppress(FileNotFoundError), reaching(pattern):
-            listing = files.find(top, detail=True)
+        with suppress(FileNotFoundError):
+            listing = driver.request("find", top, detail=True)
     from fsspec.utils import glob_translate
 
-    prefix, found = pattern.removesuffix(root[len(top) :]), dict[str, str]()
+    folder = parse_url(url.whole.removesuffix(root[len(top) :]))
+    found: dict[str, str] = {}
     wanted = re.compile(glob_translate(root[len(top) :]) if is_glob else "")
     inside = {path.removeprefix(top): info for path, info in listing.items() if not path.endswith("/")}
     outputs = {
@@ -141,13 +171,13 @@ def _search_url(pattern: str, left_out: set[str], options: Options) -> str | dic
 
     for path in sorted(inside, key=order):
         steps = steps_to(path)
-        if any(map(wanted.match, steps)) and not left_out.intersection(prefix + step for step in steps):
+        if any(map(wanted.match, steps)) and not left_out.intersection(folder.whole + step for step in steps):
             if stop := next((step for step in steps if step in outputs or _is_hidden(step.rpartition("/")[2])), None):
-                found[prefix + stop] = _OUTPUTS if stop in outputs else _HIDDEN
+                found[folder.joined(stop)] = _OUTPUTS if stop in outputs else _HIDDEN
             else:
-                found[Remote.listed(prefix + path, options, inside[path])] = ""
+                found[Remote.listed(folder.joined(path), options, inside[path], formats.by_suffix())] = ""
     if not found:
-        raise Error(f"There is no file or folder {pattern}. Check the URL and the storage options.")
+        raise Error(f"There is no file or folder {url}. Check the URL and the storage options.")
     return found
 
 
@@ -205,7 +235,7 @@ def _misfit(path: str, spec: Spec) -> str:
 
 
 def _mapper(paths: Iterable[Any]) -> Callable[..., Iterator]:
-    return overlapped if any("://" in path for path in paths) else map
+    return overlapped if any(map(is_url, paths)) else map
 
 
 def _is_file(path: str) -> bool:

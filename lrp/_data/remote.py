@@ -1,4 +1,4 @@
-"""Reaching URLs through fsspec, where each request takes long and may fail in any of its driver's ways."""
+"""Reading files at URLs, where each request takes long and may fail."""
 
 from __future__ import annotations
 
@@ -14,35 +14,50 @@ from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from lrp._base.errors import Error, summary
+from lrp._base.errors import Error
+from lrp._base.urls import SafeUrl, is_url, parse_url
+from lrp._data.driver import DeniedError, Driver
+from lrp._data.driver import Options as Options
+from lrp._data.driver import UnreachableError as UnreachableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Options = Mapping[str, Any] | None  # fsspec's `storage_options`
 
 REQUESTS = 10  # at a time: as many connections as botocore keeps
 _BLOCK = 2**20  # the least that a request fetches
 _WHOLE = 16 * _BLOCK  # the most that is fetched again for each part, from a server that sends no parts
+_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")  # of the files that hold classes or a region
 _VERSIONS = ("ETag", "etag", "generation", "LastModified", "last_modified", "Last-Modified", "mtime", "created")
 
 
-class UnreachableError(Error):
-    """A request failed, which says nothing about the file. So it stops an export, and fails no sample."""
-
-
-class Remote(str):
-    """The URL of a file, with what its listing said. It stands wherever a local path does."""
+class Remote(SafeUrl):
+    """A file at a URL, with what its listing said. It stands wherever a local path does, and ends in its extension."""
 
     options: Options
     size: int | None
     stamp: int  # as `Origin.stamp`
 
     @classmethod
-    def listed(cls, url: str, options: Options, info: Mapping[str, Any]) -> Remote:
-        file, versions = cls(url), [info[key] for key in _VERSIONS if info.get(key)]
-        file.options, file.size = options, info.get("size")
-        # With the URL, since other files may have the same size and the same time to the second.
-        file.stamp = 1 + zlib.crc32(ascii((url, file.size, versions)).encode()) if versions else 0
+    def listed(cls, url: SafeUrl, options: Options, info: Mapping[str, Any], suffixes: Iterable[str]) -> Remote:
+        """Of a query, the name keeps only an ending that is among the `suffixes`, as in `get?name=cat.png`."""
+        suffix = next(filter(url.whole.lower().endswith, suffixes), "")
+        name = url.without_query if url.without_query.lower().endswith(suffix) else url + suffix
+        file = cls.showing(name, url.whole)
+        file.options = options
+        file.size = info.get("size")
+        # Other files may have the same size and the same time to the second, so a stamp includes the name. It must not
+        # include a secret, and the name does not tell two queries apart, so such a file is known by its content alone.
+        versions = [info[key] for key in _VERSIONS if info.get(key)]
+        has_stamp = versions and not url.has_query
+        file.stamp = 1 + zlib.crc32(ascii((name, file.size, versions)).encode()) if has_stamp else 0
+        return file
+
+    def renamed(self, name: str) -> Remote:
+        """The same file under a name that another one may have next time, and so without a stamp."""
+        file = Remote.showing(name, self.whole)
+        file.options = self.options
+        file.size = self.size
+        file.stamp = 0
         return file
 
 
@@ -51,7 +66,7 @@ class _Ranges(io.RawIOBase):
 
     def __init__(self, file: Remote) -> None:
         self._file, self._size, self._at = file, size_of(file), 0
-        self._files, self._path = file_system(file, file.options)
+        self._driver = Driver(file, file.options)
 
     def readable(self) -> bool:
         return True
@@ -70,12 +85,9 @@ class _Ranges(io.RawIOBase):
             return 0
         part = {} if count == self._size else {"start": self._at, "end": self._at + count}
         try:
-            with reaching(self._file):
-                content = self._files.cat_file(self._path, **part)
-        except UnreachableError as error:
-            if isinstance(denial := error.__cause__, PermissionError):  # which is about this file, as on a disk
-                raise Error(f"The file may not be read ({denial}). Check its rights and the credentials.") from error
-            raise
+            content = self._driver.request("cat_file", self._driver.root, **part)
+        except DeniedError as error:  # which is about this file, as on a disk
+            raise Error(f"The file may not be read ({error.reason}). Check its rights and the credentials.") from error
         if count < len(content) == self._size <= _WHOLE:
             content = content[self._at : self._at + count]
         if len(content) != count:
@@ -87,15 +99,18 @@ class _Ranges(io.RawIOBase):
         return count
 
 
-def located(path: str, options: Options) -> str:
+def located(path: str | os.PathLike, options: Options) -> str:
     """The one file of this name, for `open_file`."""
-    if "://" not in (path := path.removeprefix("file://")):
+    path = os.fspath(path).removeprefix("file://")
+    if not is_url(path):
         return path
-    files, root = file_system(path, options)
-    with suppress(FileNotFoundError), reaching(path):
-        if (info := files.info(root))["type"] == "file":
-            return Remote.listed(path, options, info)
-    raise Error(f"There is no file {path}. Check the URL and the storage options.")
+    url = parse_url(path)
+    driver = Driver(url, options)
+    with suppress(FileNotFoundError):
+        info = driver.request("info", driver.root)
+        if info["type"] == "file":
+            return Remote.listed(url, options, info, _SUFFIXES)
+    raise Error(f"There is no file {url}. Check the URL and the storage options.")
 
 
 def open_file(path: str, block: int = _BLOCK) -> io.BufferedReader:
@@ -118,41 +133,6 @@ def local_copy(path: str) -> Iterator[str]:
         with open(name := os.path.join(folder, "file" + "".join(PurePosixPath(path).suffixes[-2:])), "wb") as copy:
             shutil.copyfileobj(stream, copy, 16 * _BLOCK)
         yield name
-
-
-def file_system(url: str, options: Options) -> tuple[Any, str]:
-    """The URL's file system, and its path there. Options under a protocol's name are for that protocol alone."""
-    if not isinstance(options, Mapping | None):
-        raise Error('The storage options are no dict. Give one, such as {"anon": true}.')
-    try:
-        import fsspec
-
-        protocols, known = [part.partition("://")[0] for part in url.split("::")], fsspec.available_protocols()
-        given = {name: value for name, value in (options or {}).items() if name not in known}
-        given |= {name: dict((options or {}).get(name, {})) for name in protocols}
-        kind = fsspec.get_filesystem_class(protocols[0])
-        # A listing that was cached would hide what another process has written since.
-        ours: dict[str, object] = {"use_listings_cache": False} if kind.async_impl else {}
-        ours |= {"max_concurrency": 1} if "s3" in kind.protocol else {}  # or each read first asks for the size
-        return fsspec.url_to_fs(url, **{name: ours[name] for name in ours.keys() - given[protocols[0]].keys()} | given)
-    except Exception as error:
-        raise Error(
-            f"{url} cannot be opened ({summary(error)}). Check the storage options, and install fsspec with its "
-            "driver for this URL, such as s3fs or gcsfs."
-        ) from error
-
-
-@contextmanager
-def reaching(url: str) -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, NotADirectoryError):
-        raise
-    except Exception as error:
-        raise UnreachableError(
-            f"A request to {url} failed ({type(error).__name__}: {summary(error)}). "
-            "Check the connection, the credentials and the storage options, and try again."
-        ) from error
 
 
 def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

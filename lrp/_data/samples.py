@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from lrp._base.errors import Error, redacted
+from lrp._base.errors import Error
 from lrp._data.remote import Remote
 from lrp._data.spec import Hints, Spec
 
@@ -176,8 +176,8 @@ def check_size(what: str, shape: Iterable[int], item_bytes: int) -> None:
 
 
 def printable(name: str) -> str:
-    """File names need not be valid Unicode, and a URL may hold a password."""
-    return redacted(name).encode(errors="backslashreplace").decode()
+    """The name as valid Unicode, which a file's name need not be."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def abridged(names: Sequence[str], most: int = 12) -> str:

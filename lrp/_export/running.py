@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrp._base import nest
-from lrp._base.errors import Error, UnfinishedError, redacted
+from lrp._base.errors import Error, UnfinishedError
+from lrp._base.urls import is_url, parse_url
 from lrp._data import unpacking
 from lrp._data.batch import Batch
 from lrp._data.files import Listing
@@ -56,8 +57,8 @@ def run_export(model: Model, inputs: object, out: str | os.PathLike, arguments: 
     _check_apart(inputs, location, arguments.overwrite)
     if arguments.format == "nifti":
         import_nibabel()
-    if arguments.ray is not None and find_spec("ray") is None:
-        raise Error("Ray is not installed. Install lrp with its extra `ray`, or: pip install 'ray[client]' fsspec")
+    if arguments.ray is not None:
+        _check_ray(arguments.ray)
     with _working_at(location) as stack:
         check_writable(location)
         settle(location)
@@ -128,11 +129,23 @@ def _list_inputs(model: Model, inputs: object, location: Location, arguments: Ar
     return list_files(inputs, model, left_out, arguments.storage_options)
 
 
+def _check_ray(address: str) -> None:
+    """Ray quotes its address in its logs and exceptions, so it never gets one that may hold a secret."""
+    url = parse_url(address if is_url(address) else f"ray://{address}")
+    if str(url) != url.whole:
+        raise Error(
+            f"The Ray address {url} has user information or a query. Give the host and the port alone; or connect "
+            "with ray.init() yourself, and pass ray='auto'."
+        )
+    if find_spec("ray") is None:
+        raise Error("Ray is not installed. Install lrp with its extra `ray`, or: pip install 'ray[client]' fsspec")
+
+
 def _check_apart(inputs: object, out: Location, overwrite: bool) -> None:
     """Refuse files that lie in the folder itself, and Zarr arrays of a store that is to be replaced."""
     folders = set(map(os.path.dirname, inputs.labels)) if isinstance(inputs, Listing) else ()
-    place, tidy = (str(out.path), os.path.realpath) if isinstance(out, Folder) else (str(out), redacted)
-    if place in map(tidy, folders):
+    is_among_them = str(out.path) in map(os.path.realpath, folders) if isinstance(out, Folder) else str(out) in folders
+    if is_among_them:
         raise Error(f"There are inputs in {out}, where the maps would go. Give --out another folder.")
     for x in nest.leaves(inputs) if overwrite else ():
         root = getattr(getattr(x, "store", None), "root", None)

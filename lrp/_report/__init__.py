@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lrp._base.errors import Error
+from lrp._base.urls import shown, was_url
 from lrp._report.album import Album
 from lrp._report.destination import checked_destination, write
 from lrp._report.names import names_of
@@ -44,6 +46,8 @@ def report(
             `channel_axis`, `mean` and `std`, as for `lrp.plot.heatmap`.
     """
     path = checked_destination(out)
+    if was_url(class_names):
+        raise Error(f"The class names are at a URL, {shown(class_names)}. Download the file first.")
     maps = opened(maps)
     if layer is not None:
         channels_of(maps, layer)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
+from lrp._base.urls import shown, was_url
 from lrp._store.location import location_of
 from lrp._store.store import is_export
 
@@ -11,8 +12,8 @@ MARK = b'<meta name="generator" content="lrp report">'
 
 
 def checked_destination(out: object) -> Path:
-    if not isinstance(out, str | os.PathLike) or "://" in str(out) or Path(out).suffix.lower() not in (".html", ".htm"):
-        raise Error(f"The report cannot go to {out!r}. Give a local file's name that ends in .html.")
+    if not isinstance(out, str | os.PathLike) or was_url(out) or Path(out).suffix.lower() not in (".html", ".htm"):
+        raise Error(f"The report cannot go to '{shown(out)}'. Give a local file's name that ends in .html.")
     path = Path(out).expanduser()
     try:
         real = path.resolve()

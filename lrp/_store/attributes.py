@@ -32,6 +32,7 @@ class Attributes(TypedDict):
     extra_arrays: NotRequired[list[str]]
     layers: NotRequired[list[str]]
     class_names: NotRequired[list[str] | None]
+    classes: NotRequired[int | None]
     explained: dict[str, object]
     preprocessing: dict[str, object]
     versions: dict[str, str]

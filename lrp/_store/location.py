@@ -5,25 +5,28 @@ from __future__ import annotations
 import glob
 import os
 import posixpath
-import re
 import shutil
 import uuid
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lrp._base.errors import Error, UnfinishedError, redacted, summary
-from lrp._data.remote import Item, Options, Result, file_system, overlapped, reaching
+from lrp._base.errors import Error, UnfinishedError
+from lrp._base.urls import is_url, parse_url, shown, was_url
+from lrp._data.driver import Driver, Options, UnreachableError
+from lrp._data.remote import Item, Result, overlapped
 
 PARTIAL = ".lrp-partial"  # the ending of a file that is still being written
+
+Guard = Callable[[], None]  # raises if nothing more may be changed
 
 
 class Location(ABC):
     """Names are relative to the location, with "/" between their parts."""
 
-    halted: Sequence[str] = ()  # why nothing more may be changed; its folders share the list that the lease fills
+    guard: Guard | None = None  # called before each change, here and in the folders below
 
     @abstractmethod
     def __truediv__(self, name: str) -> Location: ...
@@ -74,13 +77,14 @@ class Location(ABC):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        if self.halted:
-            raise UnfinishedError(self.halted[0])
+        if self.guard is not None:
+            self.guard()
         try:
             yield
-        except Exception as error:  # the drivers of URLs have errors of their own
+        except (OSError, UnreachableError) as error:
+            reason = error.reason if isinstance(error, UnreachableError) else error.strerror or error
             raise UnfinishedError(
-                f"Writing to {self} failed: {getattr(error, 'strerror', None) or summary(error) or repr(error)}. "
+                f"Writing to {self} failed: {reason}. "
                 "Put that right and run the same export again; it goes on where it stopped."
             ) from error
 
@@ -92,14 +96,16 @@ class Location(ABC):
 
 
 class Folder(Location):
-    def __init__(self, path: Path, label: str, halted: Sequence[str] = ()) -> None:
-        self.path, self.label, self.halted = path, label, halted
+    def __init__(self, path: Path, label: str, guard: Guard | None = None) -> None:
+        self.path = path
+        self.label = label
+        self.guard = guard
 
     def __str__(self) -> str:
         return self.label
 
     def __truediv__(self, name: str) -> Folder:
-        return Folder(self.path / name, os.path.join(self.label, name), self.halted)
+        return Folder(self.path / name, os.path.join(self.label, name), self.guard)
 
     def beside(self) -> tuple[Location, str]:
         return Folder(self.path.parent, str(self.path.parent)), self.path.name
@@ -140,85 +146,96 @@ class Folder(Location):
 
 
 class Url(Location):
-    def __init__(self, url: str, options: Options = None, halted: Sequence[str] = ()) -> None:
-        self.files, self.root = file_system(url, options)
-        self.url, self.options, self.halted = url.rstrip("/"), options, halted
+    def __init__(self, url: str, options: Options = None, guard: Guard | None = None) -> None:
+        self.url = parse_url(url)
+        self.options = options
+        self.guard = guard
+        self._driver = Driver(self.url, options)
 
     def __str__(self) -> str:
-        return redacted(self.url)
+        return str(self.url)
 
     def __reduce__(self) -> tuple:
-        return Url, (self.url, self.options)
+        return Url, (self.url.whole, self.options, self.guard)
 
     def __truediv__(self, name: str) -> Url:
-        return Url(f"{self.url}/{name}", self.options, self.halted)
+        return Url(self.url.joined(f"/{name}"), self.options, self.guard)
 
     def beside(self) -> tuple[Location, str]:
+        # fsspec would move and remove whatever a glob matches, and a query would come between a folder and its files.
+        if glob.has_magic(self._driver.root) or self.url.has_query:
+            raise Error(f"{self} reads as a glob, or has a query. Give --out a URL without *, ? and [.")
         parent, _, name = self.url.rpartition("/")
         if parent.endswith(":/"):
-            raise Error(f"{self.url} is the top of its file system. Give a folder in it, such as {self.url}/maps.zarr.")
-        if glob.has_magic(self.root):  # fsspec would move and remove whatever it matches
-            raise Error(f"{self.url} reads as a glob. Give --out a URL without *, ? and [.")
-        return Url(parent, self.options), name
+            raise Error(f"{self} is the top of its file system. Give a folder in it, such as {self}/maps.zarr.")
+        return Url(self.url.whole.removesuffix(f"/{name}"), self.options), name
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return overlapped(function, items)
 
     def read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError, NotADirectoryError), self._reading():
-            return self.files.cat_file(posixpath.join(self.root, name))
+        self._forget_listings()
+        with suppress(FileNotFoundError):
+            return self._driver.request("cat_file", self._path(name))
         return None
 
     def _write(self, name: str, content: bytes) -> None:
-        path = posixpath.join(self.root, name)
-        if self.files.async_impl:  # an object store, where an upload is whole or absent as it is
-            self.files.pipe_file(path, content)
+        path = self._path(name)
+        if self._driver.is_object_store:  # where an upload is whole or absent as it is
+            self._driver.request("pipe_file", path, content)
             return
         partial = posixpath.join(posixpath.dirname(path), _partial(name))
-        self.files.makedirs(posixpath.dirname(path), exist_ok=True)
-        self.files.pipe_file(partial, content)
-        self.files.mv(partial, path)
+        self._driver.request("makedirs", posixpath.dirname(path), exist_ok=True)
+        self._driver.request("pipe_file", partial, content)
+        self._driver.request("mv", partial, path)
 
     def _move(self, name: str, to: str) -> None:
-        self.files.mv(posixpath.join(self.root, name), posixpath.join(self.root, to))
+        self._driver.request("mv", self._path(name), self._path(to))
 
     def _remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self.files.rm_file(posixpath.join(self.root, name))  # `rm` would first look for what lies below it
+            self._driver.request("rm_file", self._path(name))  # `rm` would first look for what lies below it
 
     def remove_folder(self, folder: str) -> None:
-        if not self.files.async_impl or (self / folder).entries():
+        if not self._driver.is_object_store or (self / folder).entries():
             with self._writing(), suppress(FileNotFoundError):
-                self.files.rm(posixpath.join(self.root, folder), recursive=True)
+                self._driver.request("rm", self._path(folder), recursive=True)
 
     def prune(self, folder: str) -> None:
-        if not self.files.async_impl:  # an object store has no empty folders
+        if not self._driver.is_object_store:  # which has no empty folders
             super().prune(folder)
 
     def entries(self) -> list[str]:
-        with suppress(FileNotFoundError), self._reading():
-            paths = (path.rstrip("/") for path in self.files.ls(self.root, detail=False))
+        self._forget_listings()
+        root = self._driver.root
+        with suppress(FileNotFoundError):
+            paths = (path.rstrip("/") for path in self._driver.request("ls", root, detail=False))
             # A bucket's console makes a folder as an empty object of that name.
-            return [posixpath.basename(path) for path in paths if path != self.root.rstrip("/")]
+            return [posixpath.basename(path) for path in paths if path != root.rstrip("/")]
         return []
 
     def sweep(self, only: str | None = None) -> None:
-        if not self.files.async_impl:
+        if not self._driver.is_object_store:
             super().sweep(only)
 
-    def _reading(self) -> AbstractContextManager[None]:
-        if not self.files.async_impl:  # the others have no cache, see `file_system`
-            self.files.invalidate_cache()
-        return reaching(self.url)
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._driver.root, name)
+
+    def _forget_listings(self) -> None:
+        if not self._driver.is_object_store:  # whose driver is told to keep none
+            self._driver.request("invalidate_cache")
 
 
 def location_of(location: str | os.PathLike, options: Options = None) -> Location:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
-        raise Error(f"{location!r} is no place for maps. Give a folder's path or a URL, such as maps.zarr.")
+        raise Error(f"{shown(repr(location))} is no place for maps. Give a folder's path or a URL, such as maps.zarr.")
     text = os.fspath(location).removeprefix("file://")
-    if (lost := re.match(r"(\w{2,}:)[/\\][^/]", text)) and not os.path.exists(lost[1]):  # pathlib drops a slash
-        raise Error(f"{text} is a URL with one slash. Give it as a string that starts with {lost[1]}//.")
-    return Url(text, options) if "://" in text else Folder(Path(text).expanduser().resolve(), text)
+    if is_url(text):
+        return Url(text.rstrip("/"), options)
+    if was_url(text):
+        url = shown(text.replace("\\", "/"))
+        raise Error(f"{url} is a URL with one slash, as pathlib leaves it. Give it as a string, with both slashes.")
+    return Folder(Path(text).expanduser().resolve(), text)
 
 
 def _prefix(name: str) -> str:

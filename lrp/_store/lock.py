@@ -1,25 +1,22 @@
 """One export at a time for each output, with nothing to clean up after a kill.
 
-On one machine, the kernel's lock on the folder decides. For other machines and for URLs there is a lease: a file
-beside the output that its holder keeps rewriting. Neither changes the output itself. The lease is ours, since those of
-`filelock` need a local path.
+On one machine, the kernel's lock on the folder decides. It need not reach other machines, even for a folder that they
+share, so there is always a lease as well.
 """
 
-import json
 import os
 import socket
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import filelock
 
-from lrp._base.errors import Error, UnfinishedError, warn
-from lrp._data.remote import UnreachableError
-from lrp._store.location import Folder, Location, Url
+from lrp._base.errors import Error, UnfinishedError
+from lrp._store.lease import Lease, LeaseFile
+from lrp._store.location import Folder, Location
 
 HEARTBEAT = 1.0  # seconds
 SILENCE = 15.0  # seconds without a heartbeat after which a holder counts as dead
@@ -66,81 +63,50 @@ def _folder_lock(location: Location) -> Iterator[bool]:
 
 @contextmanager
 def _lease(location: Location, alone_here: bool) -> Iterator[None]:
-    parent, name = location.beside()
-    name = f".{name}.lock"
-    me = {"host": socket.gethostname(), "process": os.getpid(), "export": uuid.uuid4().hex}
-    ended, halted, was_seen = threading.Event(), list[str](), False
-    location.halted = halted
-
-    def renew() -> None:
-        parent.write(name, json.dumps({**me, "time": time.time()}).encode())
-
-    def is_mine() -> bool:
-        """A lease that was there and is gone may have been taken by an export that has ended since."""
-        nonlocal was_seen
-        if alone_here or (holder := _holder(parent, name)) is None:
-            return True
-        was_seen = was_seen or bool(holder)
-        return holder.get("export") == me["export"] or not was_seen
-
-    def keep() -> None:
-        while not ended.wait(HEARTBEAT):
-            with suppress(Error):  # a full disk or a lost request is no reason to stop
-                if not is_mine():  # as after this machine has slept
-                    halted.append(f"Another export has taken over {location}. Run this one again when that has ended.")
-                    return
-                renew()
-
-    _await_holder(location, parent, name, alone_here)
+    # On a disk, looking at the lease costs little beside a write. At a URL, it costs as much.
+    lease = Lease(location, trusted_for=0 if isinstance(location, Folder) else SILENCE / 3)
+    for file in (lease.beside, lease.inside):
+        _await_holder(location, file, alone_here)
     started = time.monotonic()
     try:
-        renew()
+        lease.take()
     except UnfinishedError as error:
-        if isinstance(location, Url) and not isinstance(error.__cause__, PermissionError):
+        if not alone_here:  # Otherwise it fails at its first write, unless it is finished and needs none.
             raise Error(f"The export could not start. {error}") from error
-        if not alone_here:
-            warn(f"{parent / name} cannot be written, so nothing keeps a second export out. Run one at a time.")
-    if not alone_here:  # of two that start together, the one that wrote last goes on
+    if not alone_here:  # Of two that start together, the one that wrote last goes on.
         time.sleep(HEARTBEAT / 2 + time.monotonic() - started)
-        if not is_mine():
+    ended = threading.Event()
+    keeper = threading.Thread(target=_keep, args=(lease, ended), name="lrp-lease", daemon=True)
+    with ExitStack() as stack:
+        stack.callback(lease.release)
+        if not lease.is_mine():
             raise _busy(location)
-    keeper = threading.Thread(target=keep, name="lrp-lease", daemon=True)
-    keeper.start()
-    try:
+        location.guard = lease.check
+        stack.callback(setattr, location, "guard", None)
+        keeper.start()
+        stack.callback(keeper.join)
+        stack.callback(ended.set)
         yield
-    finally:
-        ended.set()
-        keeper.join()
-        with suppress(Error, OSError):
-            if is_mine():
-                parent.remove(name)
-                parent.sweep(only=name)
 
 
-def _await_holder(location: Location, parent: Location, name: str, alone_here: bool) -> None:
+def _keep(lease: Lease, ended: threading.Event) -> None:
+    while not ended.wait(HEARTBEAT):
+        with suppress(Error):  # A full disk or a lost request is no reason to stop.
+            if not lease.is_mine():
+                return
+            lease.renew()
+
+
+def _await_holder(location: Location, file: LeaseFile, alone_here: bool) -> None:
     """Return once the lease is free. Watching it for a change needs no agreement between clocks."""
-    holder = _holder(parent, name)
+    holder = file.holder()
     if not holder or (holder.get("host") == socket.gethostname() and (alone_here or _has_ended(holder["process"]))):
         return
     deadline = time.monotonic() + SILENCE
-    while time.monotonic() < deadline and (now := _holder(parent, name)):
+    while time.monotonic() < deadline and (now := file.holder()):
         if now != holder:
             raise _busy(location, f" (process {now.get('process')} on {now.get('host')})")
         time.sleep(HEARTBEAT / 4)
-
-
-def _holder(parent: Location, name: str) -> dict | None:
-    """Empty if there is none, and None if the lease cannot be read."""
-    try:
-        return dict(json.loads(parent.read(name) or "{}"))
-    except (ValueError, TypeError):
-        return {}
-    except OSError:
-        return None
-    except UnreachableError as error:
-        if isinstance(error.__cause__, PermissionError):  # as for credentials that reach no further than the output
-            return None
-        raise
 
 
 def _has_ended(process: int) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._base.urls import shown
 from lrp._data.batch import Arrays, non_finite
 from lrp._results import Explanation
 from lrp._store.attributes import RuleFile, plan_of
@@ -32,8 +33,10 @@ _READ_BYTES = 8 * 2**20  # at a time, when going through all samples
 
 def load(path: str | os.PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Maps:
     """Open an export, finished or not, without reading its maps. It needs no TensorFlow."""
-    if (store := Store.find(location_of(path, storage_options))) is None:
-        raise Error(f"There is no export at {path}. Give the folder that `lrp export` or lrp.export() wrote.")
+    location = location_of(path, storage_options)
+    store = Store.find(location)
+    if store is None:
+        raise Error(f"There is no export at {location}. Give the folder that `lrp export` or lrp.export() wrote.")
     return Maps(store)
 
 
@@ -172,7 +175,7 @@ class Maps:
     def _rows_named(self, names: Sequence[str]) -> np.ndarray:
         rows = {name: row for row, name in reversed(list(enumerate(self.source.tolist())))}
         if unknown := [name for name in names if name not in rows]:
-            raise Error(f"No sample is named {str(unknown[0])!r}. Give names as they stand in `source`.")
+            raise Error(f"No sample is named {shown(unknown[0])!r}. Give names as they stand in `source`.")
         return np.array([rows[name] for name in names])
 
     def _explanation(

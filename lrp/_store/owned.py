@@ -12,6 +12,7 @@ from lrp._base.errors import Error
 from lrp._data.files import OUTPUT_MARK
 from lrp._store.attributes import Attributes
 from lrp._store.chunks import CHUNK, DAMAGE, Chunks
+from lrp._store.lease import INNER_LEASE
 from lrp._store.location import PARTIAL, Location
 from lrp._store.store import INDEX, METADATA, array_paths, homes, is_export
 from lrp._store.survey import salvage
@@ -23,7 +24,8 @@ _UNRECORDED = 2**16  # more samples than an export writes before it records them
 
 def check_writable(location: Location) -> None:
     """An export goes into an empty folder, or into one of its own."""
-    others = [name for name in location.entries() if name not in (OUTPUT_MARK, *_LITTER) and not name.endswith(PARTIAL)]
+    harmless = (OUTPUT_MARK, INNER_LEASE, *_LITTER)
+    others = [name for name in location.entries() if name not in harmless and not name.endswith(PARTIAL)]
     if others and not is_export(location):
         raise Error(
             f"{location} holds other files, such as {min(others)}, and no export. Give --out a new or empty folder."

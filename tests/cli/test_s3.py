@@ -122,5 +122,6 @@ def test_failing_requests_are_messages_and_lose_nothing(s3, expected):
     assert (result.returncode, "Access Denied" in result.stderr) == (2, True), result
     assert not [line for line in s3.set(refuse="PUT /bucket/runs/.maps") if line.startswith("PUT /bucket/runs/maps")]
     result = export()
-    assert (result.returncode, "nothing keeps a second export out" in result.stderr) == (0, True), result
+    assert result.returncode == 0, result
+    assert [line for line in s3.set() if line.startswith("PUT /bucket/runs/maps.zarr/.lrp-lock")]
     assert_same(lrp.load(OUT, storage_options=s3.options)[:], expected)
