@@ -37,7 +37,7 @@ def resources(nodes: list[Resources], arguments: Arguments, say: Say) -> tuple[i
     return count, each
 
 
-def spare_gpus(hide: bool) -> None:
+def spare_gpus(arguments: Arguments, hide: bool) -> None:
     """TensorFlow takes all of a GPU's memory at first use. A user's own process keeps its GPUs, and takes only some."""
     import tensorflow as tf
 
@@ -47,12 +47,16 @@ def spare_gpus(hide: bool) -> None:
         for gpu in tf.config.get_visible_devices("GPU"):
             if tf.config.get_logical_device_configuration(gpu) is None:  # else the user has set a limit
                 tf.config.experimental.set_memory_growth(gpu, True)
-    except RuntimeError:  # TensorFlow has started already
-        if os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") != "true":
-            warn(
-                "This process holds its GPUs' memory, which leaves none for Ray workers on this machine. "
-                "Set TF_FORCE_GPU_ALLOW_GROWTH=true before TensorFlow starts, or use the command `lrp export`."
-            )
+    except RuntimeError as error:  # TensorFlow has started already
+        if os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true" or arguments.worker_gpus == 0:
+            return
+        problem = (
+            "This process holds its GPUs' memory, which leaves none for Ray workers on this machine. "
+            "Set TF_FORCE_GPU_ALLOW_GROWTH=true before TensorFlow starts, or use the command `lrp export`."
+        )
+        if arguments.ray == "local":
+            raise Error(problem) from error
+        warn(problem)  # Another cluster may well have other GPUs.
 
 
 def _share(nodes: list[Resources], workers: int | None) -> tuple[int, float, float]:

@@ -65,7 +65,7 @@ def run_export(model: Model, inputs: object, out: str | os.PathLike, arguments: 
         home, earlier = (None if arguments.overwrite else locate(location)) or (None, None)
         caller.start_tensorflow()
         if arguments.ray is not None:
-            spare_gpus(hide=caller.owns_process)
+            spare_gpus(arguments, hide=caller.owns_process)
         source, stream = prepare(model, inputs, arguments, caller.say)
         attributes = describe(source, stream, arguments)
         if earlier is not None:
@@ -87,8 +87,15 @@ def run_export(model: Model, inputs: object, out: str | os.PathLike, arguments: 
                 store = Store.create(location, attributes, stream.example, source.names())
             except (UnfinishedError, OSError) as error:
                 raise Error(f"The export could not start. {error}") from error
-        are_files = earlier is not None and isinstance(inputs, Listing)
-        remainder = Remainder(store, source, stream, caller.say, are_files=are_files)
+        remainder = Remainder(
+            store,
+            source,
+            stream,
+            attributes,
+            caller.say,
+            are_files=earlier is not None and isinstance(inputs, Listing),
+            labels_from_folders=isinstance(arguments.labels, str) and arguments.labels == "folders",
+        )
         if done := int(remainder.done.sum()):
             caller.say(f"Resuming: {done:,} samples are done already")
         with showing_status(source.count, done, caller.progress) as advance, _under_way():

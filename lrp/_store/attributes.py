@@ -20,6 +20,7 @@ class RuleFile(TypedDict):
 class Attributes(TypedDict):
     library: str
     format_version: int
+    edition: NotRequired[str]
     format: str
     samples: int | None
     input_names: list[str]
@@ -71,6 +72,7 @@ def check_same_settings(location: Location, *both: Attributes) -> None:
         "other preprocessing": [_given(each["preprocessing"], "meaning", "resize", *settled) for each in both],
         "other layers": [sorted(each.get("layers", ())) for each in both],
         "another choice of storing labels": ["label" in each.get("extra_arrays", ()) for each in both],
+        "other arrays": [sorted(each.get("extra_arrays", ())) for each in both],
         "another choice of keeping the inputs": [each["keeps_inputs"] for each in both],
     }
     for what, (was, now) in settings.items():

@@ -25,6 +25,10 @@ class Channels:
         return len(self._store)
 
     def __getitem__(self, index: Any) -> np.ndarray:
+        with self._store.unchanged():
+            return self._read(index)
+
+    def _read(self, index: Any) -> np.ndarray:
         samples, *channels = index if isinstance(index, tuple) else (index,)
         picked = np.arange(len(self))[samples]
         rows, array = picked.ravel(), self._store.channels[self._layer]

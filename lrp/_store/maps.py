@@ -41,16 +41,25 @@ def load(path: str | os.PathLike, *, storage_options: Mapping[str, Any] | None =
 
 
 class Maps:
-    """The maps of an export, read only when asked for. Indexing gives an `Explanation`, as it does on one."""
+    """The maps of an export, read only when asked for. Indexing gives an `Explanation`, as it does on one.
+
+    Once the export has been overwritten, or its rows rearranged, reading is an error. `lrp.load` opens the new one.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._rules = _StoredRules(plan_of(store.attributes))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The rules are those of the store as it is opened now."""
+        Maps.__init__(self, state["_store"])
+
     @property
     def attributes(self) -> dict[str, Any]:
         """How the maps were made: the plan, the preprocessing, the model's fingerprint and the libraries' versions."""
-        return json.loads(json.dumps(self._store.attributes))
+        attributes = json.loads(json.dumps({**self._store.attributes, "plan": plan_of(self._store.attributes)}))
+        attributes.pop("edition", None)
+        return attributes
 
     @property
     def done(self) -> np.ndarray:
@@ -65,7 +74,7 @@ class Maps:
     @property
     def score(self) -> np.ndarray:
         """For each sample, the explained value; NaN where it is not done."""
-        return np.where(self.done, self._column("score"), np.nan)
+        return self._result("score", np.nan)
 
     @property
     def base(self) -> np.ndarray | None:
@@ -75,7 +84,7 @@ class Maps:
     @property
     def target(self) -> np.ndarray:
         """For each sample, the explained class; -1 where it is not done."""
-        return np.where(self.done, self._column("target"), -1)
+        return self._result("target", -1)
 
     @property
     def label(self) -> np.ndarray | None:
@@ -100,11 +109,12 @@ class Maps:
     @property
     def failures(self) -> dict[int, str]:
         """The reason for each sample that failed, by its index."""
-        return {
-            start + row: str(errors[row])
-            for start, (errors, done) in self._store.blocks("error", "done")
-            for row in np.flatnonzero((errors != "") & ~done).tolist()
-        }
+        with self._store.unchanged():
+            return {
+                start + row: str(errors[row])
+                for start, (errors, done) in self._store.blocks("error", "done")
+                for row in np.flatnonzero((errors != "") & ~done).tolist()
+            }
 
     def __len__(self) -> int:
         return len(self._store)
@@ -123,6 +133,10 @@ class Maps:
             rows = np.arange(len(self))[cast(np.ndarray, index)]
         if rows.ndim != 1 or not len(rows):
             raise Error(f"The index {index!r} does not pick any of the {len(self)} samples. Pick at least one.")
+        with self._store.unchanged():
+            return self._samples(rows)
+
+    def _samples(self, rows: np.ndarray) -> Explanation:
         read, picked = self._store.read, selection(rows)
         if not (done := read("done", picked)).all():
             row = int(rows[~done][0])
@@ -138,7 +152,8 @@ class Maps:
     def __iter__(self) -> Iterator[Explanation]:
         """Each sample in turn. One that has no map is an error, so that the count never slips."""
         for rows in pieces(self, np.arange(len(self))):
-            together = self._store.read("done", selection(rows)).all()
+            with self._store.unchanged():
+                together = self._store.read("done", selection(rows)).all()
             yield from self[rows] if together else (self[row] for row in rows)
 
     def mean_per_class(self) -> dict[int, Explanation]:
@@ -148,7 +163,8 @@ class Maps:
         target, score, base = self.target, self.score, self.base
         sums = defaultdict[int, tuple[Arrays, Arrays]](lambda: ({}, {}))  # of the maps and of the inputs
         for rows in pieces(self, np.flatnonzero(self.done)):
-            relevance, inputs = self._read(rows)
+            with self._store.unchanged():
+                relevance, inputs = self._read(rows)
             for label in np.unique(target[rows]).tolist():
                 _add_up(sums[label][0], relevance, target[rows] == label)
                 if not any(x.dtype.kind in "OT" for x in inputs.values()):  # text has no mean
@@ -164,13 +180,19 @@ class Maps:
         return {label: mean(label) for label in sorted(sums)}
 
     def __repr__(self) -> str:
+        if not self._store.is_current:
+            return f"Maps({str(self._store.location)!r}, out of date)"
         return f"Maps({str(self._store.location)!r}, {self.done.sum()} of {len(self)} samples done)"
 
     def _column(self, name: str) -> np.ndarray:
-        return self._store.read(name, slice(0, len(self)))
+        with self._store.unchanged():
+            return self._store.read(name, slice(0, len(self)))
+
+    def _result(self, name: str, unset: float) -> np.ndarray:
+        return np.where(self.done, self._column(name), unset)
 
     def _extra(self, name: str, unset: float) -> np.ndarray | None:
-        return np.where(self.done, self._column(name), unset) if name in self._store.columns else None
+        return self._result(name, unset) if name in self._store.columns else None
 
     def _rows_named(self, names: Sequence[str]) -> np.ndarray:
         rows = {name: row for row, name in reversed(list(enumerate(self.source.tolist())))}
@@ -236,7 +258,9 @@ def model_inputs(maps: Maps, rows: np.ndarray) -> Nest:
     """As the model got them, where an `Explanation` may have joined them into a table."""
     if not maps._store.attributes["keeps_inputs"]:
         raise Error("The export does not hold its inputs. Export again as Zarr, without --no-inputs.")
-    inputs = {name: x.astype(object) if x.dtype.kind == "T" else x for name, x in maps._read(rows)[1].items()}
+    with maps._store.unchanged():
+        stored = maps._read(rows)[1]
+    inputs = {name: x.astype(object) if x.dtype.kind == "T" else x for name, x in stored.items()}
     return nest.apply(inputs.__getitem__, maps._store.attributes["structure"])
 
 

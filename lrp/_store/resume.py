@@ -1,35 +1,63 @@
 """Going on with a store: making sure that it is this export's, and finding the samples that it still lacks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import cast
 
 import numpy as np
 
 from lrp._base.errors import Error, warn
+from lrp._base.urls import shown
 from lrp._data.batch import Batch, join
 from lrp._data.ranks import ranked
-from lrp._data.samples import Run
+from lrp._data.samples import Run, abridged
 from lrp._data.source import Source
 from lrp._data.stream import Stream
-from lrp._store.attributes import refusal
+from lrp._store.attributes import Attributes, plan_of, refusal
+from lrp._store.comparing import first_other_map, has_other_scores
 from lrp._store.matching import changed, match
 from lrp._store.owned import check_room
 from lrp._store.rewriting import rewrite
 from lrp._store.store import RESULTS, Store, in_blocks, is_unset
 from lrp._store.survey import survey
 
-_RESCORED = 8  # samples
-_SCORE_TOLERANCE = 1e-2  # relative; well above what another processor or mixed precision changes
+_EXPLAINED_AGAIN = 8  # samples, where the store is this release's own
 
 
 class Remainder:
-    """The samples that lack a map. The store is not touched until all that are finished have proved to be unchanged."""
+    """The samples that lack a map. The store is not touched until all that are finished have proved to be unchanged.
+
+    Another release of lrp may give other numbers for any sample, for reasons that no attribute records. So all the
+    finished samples of its stores are explained again and compared. After that, the store counts as this release's.
+    """
 
     def __init__(
-        self, store: Store, source: Source, stream: Stream, say: Callable[[str], None], are_files: bool
+        self,
+        store: Store,
+        source: Source,
+        stream: Stream,
+        attributes: Attributes,
+        say: Callable[[str], None],
+        *,
+        are_files: bool,
+        labels_from_folders: bool,
     ) -> None:
-        self.store, self.source, self.stream, self._say = store, source, stream, say
+        """`attributes` are those that a new store would get."""
+        self.store = store
+        self.source = source
+        self.stream = stream
         self.count = 0  # of the samples seen so far
-        self._found, self._rescored = survey(store), False
+        self._attributes = attributes
+        self._say = say
+        self._labels_from_folders = labels_from_folders
+        self._found = survey(store)
+        self._has_compared = False
+        self._release = store.attributes["versions"]["lrp"]
+        self._is_other_release = self._release != attributes["versions"]["lrp"]
+        if self._is_other_release and self._found.finished.any():
+            say(f"Comparing the {self._found.finished.sum():,} maps that lrp {self._release} made with this release's")
+        if store.attributes["versions"] != attributes["versions"]:  # Other libraries may read a file otherwise.
+            self._found.columns["stamp"][:] = 0
         if are_files:
             self.done = self._follow_files()
         else:
@@ -49,25 +77,33 @@ class Remainder:
         matched = match(found, self.source, self.stream)
         known = matched.rows >= 0
         if name := changed(found, matched):
-            raise self._refusal(_changed(name))
+            raise self._refusal(self._changed(name))
         if found.finished.any() and not known.any():
             raise self._refusal(f"other inputs (none of its {found.finished.sum()} finished samples is among these)")
         self._check_targets(matched.rows)
         finished = (part for run in self.stream.runs(self.source) for part in run.where(_part(known, run)))
-        if first := next(finished, None):
-            self._check(first, matched.rows)
         kept = matched.gone[found.sound[matched.gone]]
+        if self._is_other_release and len(kept):
+            gone = shown(found.columns["source"][kept[0]])
+            raise self._refusal(
+                f"lrp {self._release}, and its map of {gone} cannot be checked, since that file is gone"
+            )
+        if self._is_other_release:
+            self._compare(finished, matched.rows)
+        elif first := next(finished, None):
+            self._check(first, matched.rows)
         rows = np.concatenate([matched.rows, kept])
         rows[rows >= 0] = np.where(found.sound[rows[rows >= 0]], rows[rows >= 0], -1)
         names = np.concatenate([matched.names, found.columns["source"][kept]])
         self._arrange(rows, names, len(rows), np.concatenate([matched.stamps, found.columns["stamp"][kept]]))
+        self._adopt()
         if len(matched.gone):
             lost = len(matched.gone) - len(kept)
+            but = f", but for {lost:,} that were damaged" if lost else ""
             warn(
                 f"{len(matched.gone):,} finished samples, such as {found.columns['source'][matched.gone[0]]}, are no "
-                f"longer among the inputs. Their maps are kept in {location}, from index {len(known)} on"
-                + f", but for {lost:,} that were damaged" * bool(lost)
-                + ". For a store without them, export with --overwrite."
+                f"longer among the inputs. Their maps are kept in {location}, from index {len(known)} on{but}. "
+                "For a store without them, export with --overwrite."
             )
         return rows[: len(known)] >= 0
 
@@ -99,6 +135,7 @@ class Remainder:
             top = self.stream.question.top
             names[names == ""] = [ranked(str(row // top), row, top) for row in rows[names == ""]]
         self._arrange(np.where(self.done, rows, -1), names, expected, self._found.columns["stamp"])
+        self._adopt()
         yield from held
         self.count = seen
         yield from runs
@@ -126,38 +163,74 @@ class Remainder:
             columns[name] = np.full(len(rows), store.columns[name].fill_value, old[name].dtype)
             columns[name][done] = old[name][rows[done]]
         if labels is not None:
-            columns["label"], store.attributes["class_names"] = labels, class_names
+            columns["label"] = labels
+        store.attributes["class_names"] = class_names
         rewrite(store, rows, columns, samples)
+
+    def _adopt(self) -> None:
+        """Note the versions that go on with the store, and how its first image or sound is read, if it had none."""
+        was, now = self.store.attributes, self._attributes
+        preprocessing = dict(was["preprocessing"])
+        for name in ("resize", "sampling_rate"):
+            if now["preprocessing"].get(name) and not preprocessing.get(name):
+                preprocessing |= {name: now["preprocessing"][name], "meaning": now["preprocessing"]["meaning"]}
+        adopted = {"versions": now["versions"], "plan": plan_of(was), "preprocessing": preprocessing}
+        self.store.update_attributes(cast(Attributes, {**now, **was, **adopted}))
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray | None, list[str] | None]:
         """Labels may be corrected, since no map depends on them. A sample that is gone keeps its class."""
         given, names = self.stream.question.labels, self.stream.question.class_names
         if given is None:
             return None, names
-        kept = self._found.columns["label"][rows[len(given) :]].tolist()
-        if names and (earlier := self.store.attributes.get("class_names")):
-            names = list(dict.fromkeys([*names, *(earlier[label] for label in kept)]))
-            kept = [names.index(earlier[label]) for label in kept]
-        return np.where(rows >= 0, [*given[: len(rows)], *kept], -1), names
+        stored = self._found.columns["label"][rows[rows >= 0]]
+        labels = np.full(len(rows), -1)
+        labels[rows >= 0] = stored
+        labels[: len(given)] = np.where(rows[: len(given)] >= 0, given[: len(rows)], -1)
+        earlier = self.store.attributes.get("class_names")
+        are_counted = names is not None or self._labels_from_folders  # Otherwise the user has given the numbers.
+        if are_counted and names != earlier:
+            is_gone = np.flatnonzero(rows >= 0) >= len(given)
+            if _are_counted_otherwise(earlier or [], names or [], stored, labels[rows >= 0], is_gone):
+                raise Error(
+                    f"{self.store.location} has the classes {abridged(earlier or ['0', '1', '...'])}, and now they are "
+                    f"{abridged(names or ['0', '1', '...'])}. That would give its samples other labels, so it is left "
+                    "as it is. Put the classes back as they were, give --labels a file of the classes' numbers, or "
+                    "replace the store with --overwrite (overwrite=True in Python)."
+                )
+        return labels, names
 
     def _check(self, run: Run, rows: np.ndarray) -> None:
-        """Read finished samples again; `rows` has the store's row for each of the inputs."""
+        """Read finished samples again, and explain some. `rows` has the store's row for each of the inputs."""
+        if self._is_other_release:
+            self._compare([run], rows)
+            return
         for batch in join(self.stream.reader.read(run)):
-            stored = self._found.columns["digest"][rows[batch.index]]
-            differs = (batch.digest != stored) & ~is_unset("digest", stored)
-            if batch.failed or differs.any():
-                raise self._refusal(_changed(batch.source[differs.argmax()]))
-            if not self._rescored:
-                self._check_scores(batch[:_RESCORED], rows)
+            self._check_digests(batch, rows)
+        if not self._has_compared:  # Equal weights do not make an equal model: an activation may differ, for one.
+            self._has_compared = True
+            self._compare([run[:_EXPLAINED_AGAIN]], rows)
 
-    def _check_scores(self, batch: Batch, rows: np.ndarray) -> None:
-        """Equal weights do not make an equal model: an activation may differ, for one."""
-        self._rescored = True
-        for result in self.stream.explainer.explain(batch):
-            stored = self._found.columns["score"][rows[result.index]]  # NaN where it is lost, which passes
-            margin = _SCORE_TOLERANCE * np.abs(stored).max() + 1e-5
-            if result.failed or np.abs(result.score - stored).max() > margin:
-                raise self._refusal("another model (its weights are the same, but its outputs are not)")
+    def _check_digests(self, batch: Batch, rows: np.ndarray) -> None:
+        stored = self._found.columns["digest"][rows[batch.index]]
+        differs = (batch.digest != stored) & ~is_unset("digest", stored)
+        if batch.failed or differs.any():
+            raise self._refusal(self._changed(batch.source[differs.argmax()]))
+
+    def _compare(self, runs: Iterable[Run], rows: np.ndarray) -> None:
+        """Explain finished samples again, and refuse the store unless it holds the same results."""
+        with closing(self.stream.explain(runs)) as groups:
+            for batch in (batch for group in groups for batch in group):
+                if batch.failed:
+                    raise self._refusal(f"a map of {batch.source[0]}, which now fails ({batch.error[0]})")
+                self._check_digests(batch, rows)
+                self._check_results(batch, rows[batch.index])
+
+    def _check_results(self, batch: Batch, rows: np.ndarray) -> None:
+        cause = f"lrp {self._release} or " if self._is_other_release else ""
+        if has_other_scores(self._found, batch, rows):
+            raise self._refusal(f"{cause}another model (its weights are the same, but its outputs are not)")
+        if name := first_other_map(self.store, self._found, batch, rows, strict=self._is_other_release):
+            raise self._refusal(f"{cause}other rules (sample {name} now gets another map)")
 
     def _check_targets(self, rows: np.ndarray) -> None:
         wanted, index = self.stream.question.target, np.flatnonzero(rows >= 0)
@@ -173,7 +246,14 @@ class Remainder:
         for start, names in in_blocks(self.source.names()):
             for stored, name in zip(self._found.columns["source"][start : start + len(names)], names, strict=False):
                 if stored and stored != name:
-                    raise self._refusal(f"other inputs ({stored} where there is now {name})")
+                    raise self._refusal(f"other inputs ({shown(stored)} where there is now {name})")
+
+    def _changed(self, name: str) -> str:
+        if self._is_other_release:
+            return (
+                f"lrp {self._release} or other inputs (sample {name} has changed, or is now read or scaled otherwise)"
+            )
+        return f"other inputs (sample {name} has changed, or its preprocessing has)"
 
     def _refusal(self, difference: str) -> Error:
         return refusal(self.store.location, difference)
@@ -186,5 +266,16 @@ def _part(mask: np.ndarray, run: Run) -> np.ndarray:
     return part
 
 
-def _changed(name: str) -> str:
-    return f"other inputs (sample {name} has changed, or its preprocessing has)"
+def _are_counted_otherwise(
+    earlier: list[str], names: list[str], stored: np.ndarray, labels: np.ndarray, is_gone: np.ndarray
+) -> bool:
+    """Whether a change of the classes' names does more than rename a class in its place, or add one at the end.
+
+    Folders and words are counted in alphabetical order, so one that comes or goes shifts those after it, while the
+    model counts as before. The arrays have a value for each finished sample.
+    """
+    has_moved = any(names.index(name) != index for index, name in enumerate(earlier) if name in names)
+    # The name of a class whose samples are all gone must stay, since nothing shows that it was only renamed.
+    unseen = set(stored[is_gone].tolist()) - set(stored[~is_gone].tolist())
+    is_replaced = bool(earlier and names) and any(earlier[label] not in names for label in unseen)
+    return has_moved or is_replaced or bool(np.any(stored != labels))

@@ -20,6 +20,7 @@ from lrp._store.store import (
     STAGE,
     Store,
     dimensions,
+    new_edition,
     read_rows,
     selection,
     write_attributes,
@@ -33,7 +34,7 @@ def rewrite(store: Store, rows: np.ndarray, columns: dict[str, np.ndarray], samp
     location, stage = store.location, store.location / STAGE
     prefix = "" if store.maps else f"{OUTPUT_MARK}/"
     home = stage if store.maps else stage / OUTPUT_MARK
-    write_attributes(home, {**store.attributes, "samples": samples})
+    write_attributes(home, new_edition({**store.attributes, "samples": samples}))
     for array in store.arrays:
         metadata = json.loads(store.home.read(f"{array.path}/{METADATA}") or "")
         metadata |= {"shape": [len(rows), *array.shape[1:]], "dimension_names": dimensions(array.path, array.ndim)}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -55,12 +56,15 @@ class Store:
         self.location, self.home, self._writable = location, home, writable  # the output, and the group in it
         self.open()
 
-    def __getstate__(self) -> dict[str, Location]:
-        """It is opened again for reading. The keys are those of older pickles."""
-        return {"place": self.location, "home": self.home}
+    def __getstate__(self) -> dict[str, Any]:
+        """It is opened again for reading. The first two keys are all that older pickles have."""
+        return {"place": self.location, "home": self.home, "edition": self.edition}
 
-    def __setstate__(self, state: dict[str, Location]) -> None:
-        Store.__init__(self, state["place"], state["home"], writable=False)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        location, home = state["place"], state["home"]
+        if "edition" in state and not _holds(location, home, state["edition"]):
+            raise _replaced(location)
+        Store.__init__(self, location, home, writable=False)
 
     def open(self) -> None:
         try:
@@ -89,7 +93,7 @@ class Store:
     def create(cls, location: Location, attributes: Attributes, example: Batch, names: Iterable[str]) -> Store:
         """In a location that has been cleared. The attributes come first, and mark the folder as ours."""
         home = location if attributes["format"] == "zarr" else location / OUTPUT_MARK
-        write_attributes(home, attributes)
+        write_attributes(home, new_edition(attributes))
         for other, _ in homes(location):
             if str(other) != str(home):
                 other.remove(METADATA)
@@ -120,6 +124,30 @@ class Store:
                 home.remove(f"{path}/{METADATA}")
                 _create(group, path, count, layout, summed=summed)
         return cls(location, home, writable=True)
+
+    @property
+    def edition(self) -> str | None:
+        """It changes whenever the rows get another meaning. The stores of release 0.1.0 have none."""
+        return self.attributes.get("edition")
+
+    @property
+    def is_current(self) -> bool:
+        return _holds(self.location, self.home, self.edition)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Raise afterwards if what was read may belong to another edition, also where that made the reading fail.
+
+        An export announces a new edition before it writes any of its rows, so no check is needed beforehand.
+        """
+        try:
+            yield
+        except Exception as error:
+            if not self.is_current:
+                raise _replaced(self.location) from error
+            raise
+        if not self.is_current:
+            raise _replaced(self.location)
 
     @property
     def wide(self) -> list[Array]:
@@ -171,6 +199,12 @@ class Store:
         for location in (self.location, self.home, *(self.home / array.path for array in self.arrays)):
             location.sweep()
 
+    def update_attributes(self, attributes: Attributes) -> None:
+        """For a change that leaves the rows' meaning as it is."""
+        if attributes != self.attributes:
+            write_attributes(self.home, attributes)
+            self.open()
+
     def blocks(self, *names: str) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Yield a first index, and the values of these columns from there, a chunk at a time."""
         for start in range(0, len(self), BLOCK):
@@ -209,13 +243,32 @@ def locate(location: Location) -> tuple[Location, Attributes] | None:
 def homes(location: Location) -> Iterator[tuple[Location, Attributes]]:
     """The groups here that an export made. There are two only if a change of format was cut short."""
     for home in (location, location / OUTPUT_MARK):
-        try:
-            attributes = json.loads(home.read(METADATA) or "{}")["attributes"]
-            is_ours = attributes["library"] == "lrp"
-        except (ValueError, KeyError, TypeError):
-            continue
-        if is_ours:
+        attributes = _attributes_in(home)
+        if attributes is not None:
             yield home, attributes
+
+
+def _attributes_in(home: Location) -> Attributes | None:
+    try:
+        attributes = json.loads(home.read(METADATA) or "{}")["attributes"]
+        return attributes if attributes["library"] == "lrp" else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _holds(location: Location, home: Location, edition: str | None) -> bool:
+    """Whether the location has this edition of an export, and no other is being moved in."""
+    if (location / STAGE).read(JOURNAL) is not None:
+        return False
+    attributes = _attributes_in(home)
+    return attributes is not None and attributes.get("edition") == edition
+
+
+def _replaced(location: Location) -> Error:
+    return Error(
+        f"The export at {location} has been replaced, rearranged or removed since these maps were opened. "
+        "Open it again with lrp.load()."
+    )
 
 
 def is_export(location: Location) -> bool:
@@ -236,6 +289,10 @@ def dimensions(path: str, count: int) -> list[str]:
     """An input and its map share their names, which xarray needs."""
     name = path.partition("/")[2]
     return ["sample", *(f"{name}_axis_{axis}".removeprefix("_") for axis in range(1, count))]
+
+
+def new_edition(attributes: Attributes) -> Attributes:
+    return {**attributes, "edition": uuid.uuid4().hex}
 
 
 def write_attributes(home: Location, attributes: Attributes) -> None:

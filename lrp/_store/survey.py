@@ -27,8 +27,6 @@ def survey(store: Store) -> Survey:
     salvaged = dict(each(lambda name: (name, salvage(store.columns[name], len(store))), store.columns))
     columns = {name: values for name, (values, _) in salvaged.items()}
     is_intact = all(ok for _, ok in salvaged.values())
-    if not store.names_dimensions:  # the release that named none misread some files, so all are read again
-        columns["stamp"][:] = 0
     done, writer = columns["done"], writer_for(store)
     needed = columns.keys() & {"source", "digest", *RESULTS}
     sound = done & ~np.any([is_unset(name, columns[name]) for name in needed], 0)

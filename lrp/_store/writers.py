@@ -86,14 +86,14 @@ class FileWriter(Writer):
 
     def check(self, example: Batch) -> None:
         try:
-            self._encode(example)
+            self.encode(example)
         except Exception as error:
             raise Error(f"These maps cannot be written that way. {error}") from error
 
     def write(self, batch: Batch) -> Iterator[Batch]:
-        def encode(sample: Batch) -> tuple[Batch, bytes]:  # in this thread, as Matplotlib needs
+        def attempt(sample: Batch) -> tuple[Batch, bytes]:  # in this thread, as Matplotlib needs
             try:
-                return sample.receipt(), self._encode(sample)
+                return sample.receipt(), self.encode(sample)
             except Exception as error:
                 return sample.fail(reason(error)), b""
 
@@ -103,9 +103,9 @@ class FileWriter(Writer):
                 self.location.write(self.name(receipt.index[0], receipt.source[0]), content)
             return receipt
 
-        return self.location.each(put, map(encode, batch.split(1)))
+        return self.location.each(put, map(attempt, batch.split(1)))
 
-    def _encode(self, sample: Batch) -> bytes:
+    def encode(self, sample: Batch) -> bytes:
         stream, relevance = io.BytesIO(), {name: array[0] for name, array in sample.relevance.items()}
         if sample.tokens[0]:
             relevance = {"": _explanation(sample, None).relevance[0]}

@@ -57,10 +57,13 @@ def test_the_driver_leaves_the_gpus_memory_to_the_workers(monkeypatch):
     config.set_visible_devices.side_effect = lambda devices, kind: visible.clear()
     monkeypatch.setattr(tf, "config", config)
     monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
-    spare_gpus(hide=False)
+    spare_gpus(Arguments(ray="auto"), hide=False)
     config.experimental.set_memory_growth.assert_called_once_with("gpu", True)
     config.experimental.set_memory_growth.side_effect = RuntimeError("Physical devices cannot be modified")
     with pytest.warns(UserWarning, match="TF_FORCE_GPU_ALLOW_GROWTH"):
-        spare_gpus(hide=False)
-    spare_gpus(hide=True)
+        spare_gpus(Arguments(ray="auto"), hide=False)
+    with pytest.raises(lrp.Error, match="TF_FORCE_GPU_ALLOW_GROWTH"):
+        spare_gpus(Arguments(ray="local"), hide=False)
+    spare_gpus(Arguments(ray="local", worker_gpus=0), hide=False)
+    spare_gpus(Arguments(ray="auto"), hide=True)
     config.set_visible_devices.assert_called_once_with([], "GPU")
