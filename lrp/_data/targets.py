@@ -4,17 +4,22 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import dropwhile
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._base.urls import shown
 from lrp._data.remote import open_file
-from lrp._data.tables.dialect import NO_HEADER, NO_NUMBERS, Dialect, Record, dialects, first_lines
+from lrp._data.tables.columns import headed
+from lrp._data.tables.dialect import open_table
 from lrp._data.tables.numbers import is_number, is_text, parse
+from lrp._data.tables.records import NO_HEADER, Record
 
 _CLASS_HEADINGS = ("target", "label", "class")
 _NAME_HEADINGS = ("source", "path", "filename", "file", "name", "image")
+_ALSO_CLASSES = ("none", "missing", "-")  # words that among numbers would mean a gap
 
 
 def read_targets(
@@ -34,47 +39,63 @@ def read_targets(
 
 
 def _table(path: str, headings: tuple[str, ...]) -> tuple[list[int], list[str] | None, list[str] | None]:
-    records = [record for record in _dialect(path, headings).records() if record.filled]
-    if hiding := next((record for record in records if record.swallowed), None):
-        raise Error(f"the quotation mark in line {hiding.line} hides the rows below it. Remove it.")
-    numbers = [not all(map(is_text, record.filled)) for record in records]
-    headed = [at for at, record in enumerate(records) if _heading(record, headings) is not None]
-    start = headed[0] + 1 if headed else [*numbers, True].index(True)
-    header = records[headed[0]] if headed else NO_HEADER
-    data = [record for record in records[start:] if record.cells != header.cells]
-    if not data:
-        raise Error("there are none. Give each sample's class as a whole number.")
-    if len(data) == 1 and not headed and not any(map(is_text, data[0].cells)):
+    """The classes, the words that they count, and the samples' names. A file need not have the last two."""
+    header, data = _header_and_data(path, headings)
+    if len(data) == 1 and not header.cells and not any(map(is_text, data[0].cells)):  # all in one line
         return [_whole(data[0], at) for at, cell in enumerate(data[0].cells) if cell], None, None
 
-    columns = sorted({at for record in data for at, cell in enumerate(record.cells) if cell})
-    if headed and not header.cells[0] and all(record.cells[0] == str(row) for row, record in enumerate(data)):
+    columns = {at for record in data for at, cell in enumerate(record.cells) if cell}
+    if header.cells[:1] == [""] and all(record.cells[0] == str(row) for row, record in enumerate(data)):
         columns.remove(0)  # the index that pandas writes, in the samples' order
-    words = [at for at in columns if all(is_text(record.cell(at)) for record in data)]
-    class_column, name_column = _heading(header, headings), _heading(header, _NAME_HEADINGS)
+    with_numbers = set().union(*(record.number_columns for record in data))
+    class_column = _heading(header, headings)
     if class_column is None:
-        if len(columns) - len(words) != 1:
-            raise Error(f"it is not clear which column holds them. Head that column '{headings[0]}'.")
-        class_column = next(at for at in columns if at not in words)
-    if name_column is None and len(columns) > 1:
-        if len(words := [at for at in words if at != class_column]) != 1:
-            raise Error(f"it is not clear which column names the samples. Head that column '{_NAME_HEADINGS[0]}'.")
-        name_column = words[0]
+        class_column = _only(columns & with_numbers, "holds them", headings[0])
+    name_column = _heading(header, _NAME_HEADINGS)
+    if name_column is None and columns - {class_column}:
+        name_column = _only(columns - with_numbers - {class_column}, "names the samples", _NAME_HEADINGS[0])
+    classes, words = _classes(data, class_column)
     keys = None if name_column is None else [_name(record, name_column) for record in data]
-    return *_classes(data, class_column), keys
+    return classes, words, keys
 
 
-def _dialect(path: str, headings: tuple[str, ...]) -> Dialect:
-    """Without numbers, only the heading tells the separator."""
-    try:
-        return dialects(path)[0]
-    except Error as error:
-        if str(error) != NO_NUMBERS:
-            raise
-    for dialect, record in first_lines(path):
-        if _heading(record, headings) is not None:
-            return dialect
-    raise Error(f"it holds no numbers, and no column is headed '{headings[0]}'. Head the classes' column so.")
+def _header_and_data(path: str, headings: tuple[str, ...]) -> tuple[Record, list[Record]]:
+    """Without a heading that is known, the data begins at the first number."""
+
+    def is_header(record: Record) -> bool:
+        return any(cell.casefold() in headings for cell in record.cells)
+
+    table = open_table(path, is_header)
+    records = [record for record in table.records() if record.filled]
+    header = max(filter(is_header, records), key=lambda record: len(record.cells), default=NO_HEADER)
+    data = [row for row in records if row.line > header.line and row.cells != header.cells and not row.is_comment]
+    if not header.cells:
+        if not any(record.number_columns for record in data):
+            raise Error(f"it holds no numbers, and no column is headed '{headings[0]}'. Head the classes' column so.")
+        data = list(dropwhile(lambda record: all(map(is_text, record.filled)), data))
+    if not data:
+        raise Error("there are none. Give each sample's class as a whole number.")
+    first = header if header.cells else data[0]
+    for record in data:
+        # A cell too many moves the others to the right. Between spaces, a cell too few moves them to the left.
+        if any(record.cells[len(first.cells) :]) or (table.separator == " " and len(record.cells) < len(first.cells)):
+            raise Error(
+                f"line {record.line} has {len(record.cells)} cells, and line {first.line} has {len(first.cells)}. "
+                f"Give each column a heading, such as '{headings[0]}', and quote any text with {table.separator!r}."
+            )
+    return header, data
+
+
+def _heading(header: Record, headings: tuple[str, ...]) -> int | None:
+    """The column with the first of these headings that the table has."""
+    columns = (headed(heading, header) for heading in headings)
+    return next((column for column in columns if column is not None), None)
+
+
+def _only(columns: set[int], role: str, heading: str) -> int:
+    if len(columns) != 1:
+        raise Error(f"it is not clear which column {role}. Head that column '{heading}'.")
+    return min(columns)
 
 
 def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | None]:
@@ -82,30 +103,32 @@ def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | No
     cells = [record.cell(column) for record in data]
     if any(map(is_number, cells)) or not any(map(is_text, cells)):
         return [_whole(record, column) for record in data], None
-    if "" in cells:
-        raise Error(f"line {data[cells.index('')].line} has no class. Add it, or remove the line.")
-    words, classes = np.unique(cells, return_inverse=True)
-    if twins := [word for word, count in Counter(map(str.casefold, words)).items() if count > 1]:
-        raise Error(f"the class '{twins[0]}' is spelt in several ways. Use one.")
-    return classes.tolist(), words.tolist()
-
-
-def _heading(record: Record, headings: tuple[str, ...]) -> int | None:
-    cells = [cell.casefold() for cell in record.cells]
-    return next((cells.index(heading) for heading in headings if heading in cells), None)
+    for record, cell in zip(data, cells, strict=True):
+        if not is_text(cell) and cell.casefold() not in _ALSO_CLASSES:
+            raise Error(f"line {record.line} has no class, but {cell!r}. Add it, or remove the line.")
+        if "\ufffd" in cell:
+            raise Error(f"line {record.line} has a character that cannot be read. Save the table in UTF-8.")
+    words = sorted(set(cells))
+    spellings = Counter(unicodedata.normalize("NFKC", word).casefold() for word in words)
+    if twins := [word for word, count in spellings.items() if count > 1]:
+        raise Error(f"the class '{shown(twins[0])}' is spelt in several ways. Use one.")
+    numbers = {word: number for number, word in enumerate(words)}
+    return [numbers[cell] for cell in cells], words
 
 
 def _name(record: Record, column: int) -> str:
+    """A URL loses its secrets, as the samples' own names have."""
     if not (name := record.cell(column)):
         raise Error(f"line {record.line} names no sample in column {column + 1}. Add the name, or remove the line.")
-    return name
+    return shown(name).removesuffix("?***")
 
 
 def _whole(record: Record, column: int) -> int:
     cell = record.cell(column)
     values = {parse(cell, mark) for mark in ".,"} - {None}
-    if len(values) != 1 or (value := values.pop()) is None or not value.is_integer():
-        raise Error(f"line {record.line} has {cell!r} for a class. Give the class's index, as a whole number.")
+    value = values.pop() if len(values) == 1 else None
+    if value is None or not value.is_integer():
+        raise Error(f"line {record.line} has {shown(cell)!r} for a class. Give the class's index, as a whole number.")
     return int(value)
 
 

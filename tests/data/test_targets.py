@@ -18,6 +18,9 @@ NAMES = ["photos/cats/1.jpg", "photos/dogs/1.jpg", "photos/dogs/rex.png"]
         "index,source,target,score\n0,photos/dogs/rex.png,1,.5\n1,photos/dogs/1.jpg,0,.5\n2,photos/cats/1.jpg,2,.5\n",
         "label\nzebra\ncat\nsea dog\n",
         "My label file\n\nBild;Label\nrex.png;dog\ndogs/1.jpg;cat\ncats/1.jpg;owl\n",
+        "label\ntype 2\nhealthy\ntype 1\n",
+        "rex.png 1\ndogs/1.jpg 0\n# checked\ncats/1.jpg 2\n",
+        "```csv\nfile\tnote\ttarget\nrex\ttake 1\t1\ndogs/1\ttake 2\t0\ncats/1\ttake 3\t2\n```\n",
         "id,file,class\n1,rex,dog\n2,dogs/1,cat\n3,cats/1,owl\n",
     ],
 )
@@ -38,8 +41,21 @@ def test_targets_come_in_order_or_by_name(table, content):
         ("cat\ndog\ndog\n", "no column is headed 'target'"),
         ("label\ncat\nCat\ndog\n", "'cat' is spelt in several ways"),
         ("file,label\nrex.png,dog\n1.jpg,\n", "line 3 has no class"),
+        ("label\ncat\nNA\ndog\n", "line 3 has no class"),
+        ("file note label\nrex.png take 1 3\n", "line 2 has 4 cells, and line 1 has 3"),
+        ("file,note,label\nrex.png,takes 1,2,3\n", "line 2 has 4 cells, and line 1 has 3"),
+        ("label,label\n1,2\n", "several columns 'label'"),
+        ("take 1,3\ntake 2,0\n", "could be separated by ',' or by ' '"),
     ],
 )
 def test_doubtful_targets_are_refused(table, content, message):
     with pytest.raises(lrp.Error, match=message):
         read_targets(table(content), NAMES)
+
+
+def test_a_sample_is_named_by_its_url_without_the_secrets(table):
+    path = table("file,label\nhttps://ann:sesame@host/a.png?sig=sesame,1\nhttps://ann:sesame@host/a.png?sig=other,1\n")
+    assert read_targets(path, ["https://***@host/a.png"])[0].tolist() == [1]
+    with pytest.raises(lrp.Error, match="two different classes") as caught:
+        read_targets(table("https://ann:sesame@host/a.png,1\nhttps://ann:sesame@host/a.png,2\n"), NAMES)
+    assert "sesame" not in str(caught.value)

@@ -9,8 +9,8 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._data.samples import File, Rows
 from lrp._data.tables.data_rows import data_rows
-from lrp._data.tables.dialect import Record
-from lrp._data.tables.headings import layout_by_heading
+from lrp._data.tables.layout import layout_by_heading
+from lrp._data.tables.records import LONE_GAP, Record
 from lrp._data.unpacking import unpacked
 
 
@@ -57,10 +57,12 @@ class HeadedTable(File):
         return starts, problems
 
     def _values(self, record: Record) -> list[str | float]:
-        numbers, values = iter(self.layout.values(record)), list[str | float]()
+        numbers = iter(self.layout.values(record))
+        values: list[str | float] = []
         for spec, column in zip(self.specs, self.columns, strict=True):
-            value, where = record.cell(column) if spec.is_text else next(numbers), f"Line {record.line}, column"
-            if value == "":
+            value = record.cell(column) if spec.is_text else next(numbers)
+            where = f"Line {record.line}, column"
+            if value in ("", LONE_GAP):
                 raise Error(f"{where} {column + 1} is empty. Fill it in.")
             if isinstance(value, str) and "\ufffd" in value:
                 raise Error(f"{where} {column + 1} has a character that cannot be read. Save the table in UTF-8.")

@@ -12,8 +12,8 @@ from lrp._data.formats._text import Text
 from lrp._data.remote import size_of
 from lrp._data.samples import File, Rows, check_size
 from lrp._data.spec import Spec
-from lrp._data.tables.columns import Layout, find_layout
 from lrp._data.tables.data_rows import data_rows
+from lrp._data.tables.layout import Layout, layout_of_numbers
 from lrp._data.unpacking import unpacked
 
 
@@ -40,7 +40,7 @@ class Table(File):
             )
         if self.spec.is_text:
             raise Error("The model takes several strings to a sample. Give it an array of strings.")
-        self.layout = find_layout(self.path, self.hints, takes_two_columns=shape[-1:] == (2,))
+        self.layout = layout_of_numbers(self.path, self.hints, takes_two_columns=shape[-1:] == (2,))
         self.stacked = not _is_signal(self.layout, self.spec)
         aside: list[tuple[str, str]] = []
         rows = sum(1 for _ in data_rows(self.layout, lambda kind, at: aside.append((kind, f"{self.label} line {at}"))))

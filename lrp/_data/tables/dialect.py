@@ -1,121 +1,35 @@
-"""The rows and cells of a text table, whatever its encoding and separator."""
+"""How a table was saved: its encoding, and what separates its cells."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from statistics import mode
 
 from bs4 import UnicodeDammit
 
 from lrp._base.errors import Error
 from lrp._data.remote import open_file
 from lrp._data.tables.numbers import is_number
+from lrp._data.tables.records import ONE_COLUMN, Record, TextTable
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-ONE_COLUMN = "\x1f"  # a separator that does not occur
-NO_NUMBERS = "The file holds no numbers that can be read. Save it as CSV in UTF-8, with one number to a cell."
-_SEPARATORS = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # among equals, the first
-_MAX_LINE = 2**24  # characters
-_GLANCE = 2**13  # characters that are enough to tell the separator, where they make up a few lines
+_SEPARATORS = "\t;|,"
+_detecting = threading.Lock()  # CleverCSV changes a global limit while it works
 
 
-class Record(NamedTuple):
-    line: int
-    cells: list[str]
-    swallowed: range = range(0)  # lines that look like rows, but lie within this one's quotation marks
-
-    def cell(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    @property
-    def is_comment(self) -> bool:
-        return self.cells[0] == "#" or self.cells[0].startswith("# ")
-
-
-NO_HEADER = Record(0, [])
-
-
-@dataclass(frozen=True, slots=True)
-class Dialect:
-    """One way to read a file."""
-
-    path: str
-    encoding: str
-    separator: str
-
-    def records(self) -> Iterator[Record]:
-        """Every row, also the empty ones."""
-        taken: list[str] = []  # the lines of the current row
-
-        def lines() -> Iterator[str]:
-            for line in _lines(self.path, self.encoding):
-                taken.append(line)
-                yield line
-
-        for record in _split(lines(), self.separator):
-            yield self._with_swallowed(record, taken) if len(taken) > 1 else record
-            taken.clear()
-
-    def _with_swallowed(self, record: Record, lines: list[str]) -> Record:
-        """A cell may have several lines, but so does one that a stray quotation mark has opened."""
-        try:
-            list(_reader(lines, self.separator, strict=True))
-        except csv.Error as error:
-            raise Error(
-                f"Line {record.line} opens a quotation mark that is not closed, which would hide the rows below it. "
-                "Close it or remove it."
-            ) from error
-        rows = [line.replace('"', "").split(self.separator) for line in lines]
-        if sum(len(cells) >= len(record.cells) and any(map(is_number, cells)) for cells in rows) < 2:
-            return record
-        return record._replace(swallowed=range(record.line + 1, record.line + len(lines)))
-
-
-def dialects(path: str) -> list[Dialect]:
-    """The dialects that make numbers of most of the file's start; several only if they do equally well."""
-    lines = _glance(path, encoding := _encoding(path))
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)):
-        return [Dialect(path, encoding, declared[1])]
-    text = "".join(lines)
-    scores = {mark: _score(lines, mark) for mark in _SEPARATORS if mark in text or mark == ONE_COLUMN}
-    if not any(scores.values()):
-        raise Error(NO_NUMBERS)
-    return [Dialect(path, encoding, mark) for mark, score in scores.items() if score == max(scores.values())]
-
-
-def first_lines(path: str) -> Iterator[tuple[Dialect, Record]]:
-    """Each line at the file's start, as each dialect reads it, for finding a header whose cells are known."""
-    lines = _glance(path, encoding := _encoding(path)) or [""]
-    for separator in (ONE_COLUMN, *_SEPARATORS):
-        for number, line in enumerate(lines, 1):
-            yield Dialect(path, encoding, separator), next(_split([line], separator))._replace(line=number)
-
-
-def _glance(path: str, encoding: str) -> list[str]:
-    lines, length = [], 0
-    for line in islice(_lines(path, encoding), 1000):
-        lines.append(line)
-        if (length := length + len(line)) > _GLANCE and len(lines) > 50:
-            break
-    return lines
-
-
-def _score(lines: list[str], separator: str) -> int:
-    records = (record for line in lines for record in _split([line], separator))  # so that a stray quote hides none
-    rows = (record.cells for record in records if len(record.cells) > 1 or separator == ONE_COLUMN)
-    try:
-        return sum(sum(map(str.isdigit, cell)) for cells in rows for cell in cells if is_number(cell))
-    except Error:
-        return 0
+def open_table(path: str, is_header: Callable[[Record], bool]) -> TextTable:
+    """The separator is the one that the file declares, or that sets known headings apart, or that its rows show."""
+    table = TextTable(path, _encoding(path), ONE_COLUMN)
+    if declared := re.fullmatch(r'"?sep=(.)"?\W*', next(table.lines(), ""), re.IGNORECASE):
+        return replace(table, separator=declared[1])
+    for separator in (*_SEPARATORS, ONE_COLUMN, " "):
+        with suppress(Error):  # with a wrong separator, the quotation marks need not make sense
+            if _has_header(replace(table, separator=separator), is_header):
+                return replace(table, separator=separator)
+    return replace(table, separator=_detected_separator(table))
 
 
 def _encoding(path: str) -> str:
@@ -125,32 +39,64 @@ def _encoding(path: str) -> str:
             start += more
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Error("This is a workbook, not a text table. Save its sheet as CSV.")
-    # Statistical detectors take short tables in UTF-8 for something else. This goes by the mark, then by this order.
     return str(UnicodeDammit(start or b" ", user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding)
 
 
-def _lines(path: str, encoding: str) -> Iterator[str]:
-    with io.TextIOWrapper(open_file(path), encoding, "replace") as stream:
-        while line := stream.readline(_MAX_LINE):
-            if len(line) == _MAX_LINE:
-                raise Error(
-                    f"A line has more than {_MAX_LINE:,} characters, which is the limit. Save the data as .npy."
-                )
-            # An empty cell on its own is a missing value, unlike an empty line.
-            yield "n/a\n" if line.strip() == '""' else line.strip("\ufeff\x1a")
+def _has_header(table: TextTable, is_header: Callable[[Record], bool]) -> bool:
+    records = table.start()
+    headers = (record for record in records if len(record.cells) > 1 or table.separator == ONE_COLUMN)
+    header = next(filter(is_header, headers), None)
+    if header is None or table.separator != " ":
+        return header is not None
+    # A space also splits a title into words, so the rows below must have a cell for each.
+    return len(header.cells) == mode([len(record.cells) for record in records] or [0])
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _detected_separator(table: TextTable) -> str:
+    """Only a character that sets a number apart can be the separator. Among several, CleverCSV chooses."""
+    start = islice((line for line in table.lines() if line.strip() and not line.startswith("# ")), 500)
+    lines = [_without_decimal_commas(line.strip(" \n")) for line in deque(start, maxlen=20)]  # below any titles
+    lines_with_numbers = [line for line in lines if _has_number(re.split(r"[\t;|, ]", line))]
+    spaced = [line for line in lines_with_numbers if _is_spaced(line)]
+    if 2 * len(spaced) > len(lines_with_numbers) and _is_spaced(lines_with_numbers[-1]):
+        if any("," in line for line in spaced):  # as in "take 1,5"
+            raise _undecided([",", " "])
+        return " "
+    candidates = [mark for mark in _SEPARATORS if any(_has_number(line.split(mark)) for line in lines if mark in line)]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else ONE_COLUMN
+    import clevercsv  # which is slow to import, and which few tables need
+
+    with _detecting:
+        dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=candidates)
+    if dialect is None:
+        raise _undecided(candidates)
+    return dialect.delimiter or ONE_COLUMN
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    reader, line = _reader(lines, separator), 1
-    try:
-        for cells in reader:
-            yield Record(line, [cell.strip() for cell in cells] or [""])
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise Error(f"Line {line} cannot be read ({error}). Check its quotation marks.") from error
+def _is_spaced(line: str) -> bool:
+    """Spaces are common within cells, so they count only in a line that has no other separator."""
+    return " " in line and _has_number(line.split(" ")) and not re.search(r"[\t;|]|(?<!\d),|,(?!\d)", line)
+
+
+def _undecided(marks: Sequence[str]) -> Error:
+    return Error(
+        f"The cells could be separated by {' or by '.join(map(repr, marks))}. "
+        f"Say which in a new first line, such as sep={marks[0]}"
+    )
+
+
+def _without_decimal_commas(line: str) -> str:
+    """Where other characters set numbers apart, write them as 0. A detector would split them at their commas."""
+    words = re.split(r"[ \t]+", line.strip())
+    if len(words) > 1 and all(is_number(word) and word.strip(",") == word for word in words):
+        # Between tabs or before a comma, a space may also group thousands.
+        is_grouped = re.search("[\t,]", line) and all(map(is_number, filter(None, line.split("\t"))))
+        if not is_grouped:
+            return " ".join("0" for _ in words)
+    parts = re.split(r"([\t;|])", line)
+    return "".join("0" if is_number(part) and len(parts) > 1 else part for part in parts)
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(map(is_number, cells))

@@ -20,6 +20,8 @@ def rows(path, **hints):
         ',id,Ward,note,DOSE\r\n0,1,"007","a, b",1.5\r\n1,2,Süd,,2\r\n',
         "Dose by ward and id\n\nward;dose;id\n007;1,5;1\nSüd;2;2\n".encode("cp1252"),
         "ward\tdose\tid\n007\t1.5\t1\nSüd\t2\t2\n".encode("utf-16"),
+        "ward dose id\n007 1,5 1\nSüd 2 2\n",
+        "dose,ward,id\nmg,,\n1.5,007,1\nDOSE,WARD,ID\n2,Süd,2\n",
         "ward dose id\n007 1.5 1\nSüd 2 2\n",
     ],
 )
@@ -62,3 +64,4 @@ def test_a_lone_column_of_text_keeps_its_commas(table):
     path = table('review\ndull, dull film\n"two\nlines"\ntotal\n')
     assert read(path, (), "object", columns=("review",)) == ["dull, dull film", "two\nlines", "total"]
     assert "--columns" in refusal(path, (), dtype="object")
+    assert "Line 3, column 1 is empty" in read(table('review\nfine\n""\n'), (), "object", columns=("review",))[1]

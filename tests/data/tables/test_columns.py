@@ -13,6 +13,8 @@ from ..reading import assert_reads_as, passed_over, read, refusal
         ("1,5\n2,5\n", (2, 1), "one number or two", {"decimal": ","}, [[[1.5], [2.5]]]),
         ("0,1,2\n.5,.6,.7\n", (3,), "--header", {"header": True}, [[0.5, 0.6, 0.7]]),
         ("0,1,2\n.5,.6,.7\n", (3,), "--no-header", {"header": False}, [[0, 1, 2], [0.5, 0.6, 0.7]]),
+        ("1,25\n3,05\n", (2,), "one number or two", {"decimal": "."}, [[1, 25], [3, 5]]),
+        ("2,3,5,6,7,8,9,11\n3,1,4,1,5,9,2,6\n", (8,), "--header", {"header": True}, [[3, 1, 4, 1, 5, 9, 2, 6]]),
         ("a,b,label\n1,2,0\n", (2,), "3 columns (a, b, label)", {"columns": ("B", "a")}, [[2, 1]]),
         ("id,a,b\nx,1,2\ny,3,4\n", (2,), "--columns", {"columns": ("2", "3")}, [[1, 2], [3, 4]]),
         ("t,v\n0,7\n1,8\n", (None, 1), "--columns", {"columns": ("v",)}, [[[7], [8]]]),

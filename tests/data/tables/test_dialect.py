@@ -1,6 +1,6 @@
 import pytest
 
-from ..reading import assert_reads_as, passed_over, refusal
+from ..reading import assert_reads_as, refusal
 
 VALUES = [[1.5, -2.25, 3], [1234.5, 0.125, 6]]
 
@@ -21,6 +21,9 @@ SPELLINGS = {
     "title without a header": "Trial 7;;\n\n1,5;-2,25;3\n1234,5;0,125;6\n",
     "empty rows and columns": ",a,b,c,,\n\n,1.5,-2.25,3,,\n,,,,,\n,1234.5,0.125,6,,\n,,,,,\n",
     "aligned": "# a b c\n   1.5  -2.25  3\n1234.5   0.125 6\n# end\n",
+    "spaces and tabs": "1.5 -2.25\t3\n\t1234.5 0.125 6\n",
+    "spaces and decimal commas": "1,5 -2,25 3\n1234,5 0,125 6\n",
+    "commas in the headings": "Trial 7, 2024\na, mg;b, s;c\n1,5E0;-2,25E0;3\n1,2345E3;1,25E-1;6\n",
     "spaces after commas": "a, b, c\n1.5, -2.25, 3\n1234.5, 0.125, 6\n",
     "pandas's index": ",a,b,c\n0,1.5,-2.25,3\n1,1234.5,0.125,6\n",
     "accounts": "a,b,c\n\uff11.5,(2.25),3\n1234.5,0.125,6\nTotal,-2.125,9\n",
@@ -52,5 +55,12 @@ def test_a_stray_quotation_mark_hides_no_rows(table):
     assert "Line 3 opens a quotation mark" in refusal(table(start + "5,6,fine\n"), (2,), **hints)
     assert "Line 3 opens a quotation mark" in refusal(table(start + '5,6,"fine"\n'), (2,), **hints)
     assert "Line 2 opens a quotation mark" in refusal(table('a,b\n1,"2\n3,4\n5,6\n'), (2,))
-    assert "line 4" in str(passed_over(table(start + '5,6,fine"\n7,8,fine\n'), (2,), **hints))
-    assert not str(passed_over(table(start + 'at night"\n5,6,fine\n'), (2,), **hints))
+    assert "further rows" in refusal(table(start + '5,6,fine"\n7,8,fine\n'), (2,), **hints)
+    assert_reads_as(table(start + 'at 2, 3, or 4"\n5,6,fine\n'), [[1, 2], [3, 4], [5, 6]], **hints)
+
+
+def test_a_separator_that_is_not_clear_is_refused_until_the_file_declares_it(table):
+    rows = "patient 1001,2\npatient 1002,3\n"
+    assert "such as sep=," in refusal(table(rows), (1,), columns=("2",))
+    assert_reads_as(table("sep=,\n" + rows), [[2], [3]], columns=("2",))
+    assert_reads_as(table("id,dose\n" + rows), [[2], [3]], columns=("dose",))
