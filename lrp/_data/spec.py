@@ -1,7 +1,8 @@
 """What a model takes, and what the user has said about the files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from lrp._base import nest
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 
+_LOWEST_SOUND_RATE = 100  # in Hz; a layer may also call a stride or a share its sampling rate
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -20,6 +23,7 @@ class Spec:
     name: str = ""  # empty for a model's only input
     shape: tuple[int | None, ...] | None = None
     dtype: str | None = None
+    sampling_rates: tuple[tuple[str, int], ...] = ()  # the layers that are made for sound, each with its rate in Hz
 
     @property
     def is_text(self) -> bool:
@@ -62,13 +66,31 @@ class Hints:
     columns: tuple[str, ...] | None = None  # of a table: names, numbers from 1, or ranges of those
     decimal: str | None = None  # a table's decimal mark
     header: bool | None = None  # whether a table has a header row
-    resize: str | None = None  # one of Keras's loaders and its method, such as "load_img:nearest"; None for our own
+    resize: str | None = None  # "antialias", or a loader of Keras and its method, such as "load_img:nearest"
     headings: tuple[str, ...] = ()  # of the first table, whose order the others must keep
     sampling_rate: int | None = None  # of the first sound, which the others must have
 
 
 def input_specs(model: "keras.Layer", example: object) -> tuple[tuple[Spec, ...], Nest]:
     """The model's inputs, and their structure. A subclassed model knows neither, so it is that of the example."""
+    specs, structure = _declared_specs(model, example)
+    rates = _sampling_rates(model)
+    return tuple(replace(spec, sampling_rates=rates) for spec in specs), structure
+
+
+def _sampling_rates(model: "keras.Layer") -> tuple[tuple[str, int], ...]:
+    """The layers that state a sampling rate, as `MelSpectrogram` and keras-hub's audio converters do."""
+    from lrp._base.private_api import all_layers
+
+    rates = []
+    for layer in all_layers(model):
+        rate = getattr(layer, "sampling_rate", None) or getattr(layer, "sample_rate", None)
+        if isinstance(rate, Real) and float(rate) >= _LOWEST_SOUND_RATE:
+            rates.append((layer.name, round(float(rate))))
+    return tuple(rates)
+
+
+def _declared_specs(model: "keras.Layer", example: object) -> tuple[tuple[Spec, ...], Nest]:
     from lrp._analyzer.inputs import declared_inputs
 
     tensors = declared_inputs(model)

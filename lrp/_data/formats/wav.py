@@ -1,5 +1,6 @@
 """Sound, from -1 to 1 as TensorFlow and librosa give it, and neither resampled nor mixed down."""
 
+import io
 import struct
 from dataclasses import replace
 from types import ModuleType
@@ -7,6 +8,7 @@ from types import ModuleType
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._data.formats._riff import plain_wav
 from lrp._data.remote import open_file, size_of
 from lrp._data.samples import File, Rows, check_size
 from lrp._data.spec import Spec
@@ -36,22 +38,29 @@ class Sound(File):
         return Rows({self.spec.name: values[None]})
 
     def _decode(self) -> tuple[int, np.ndarray]:
-        check_size("The sound", [size := size_of(self.path)], 4)
+        check_size("The sound", [size_of(self.path)], 4)
         with open_file(self.path) as stream:
-            start = stream.peek(8)[:8]
-            # SciPy gives the part that is there, with only a warning.
-            if start.startswith(b"RIFF") and size < 8 + int.from_bytes(start[4:], "little"):
-                raise Error("The file is shorter than its header says. Copy or save it again.")
-            try:
-                rate, values = _import_wavfile().read(stream)
-            except (ValueError, struct.error) as error:
-                raise Error(f"The sound cannot be read ({error}). Save it as an uncompressed WAV file.") from error
+            content = stream.read()
+        try:
+            rate, values = _import_wavfile().read(io.BytesIO(plain_wav(content)))
+        except (ValueError, struct.error) as error:
+            raise Error(f"The sound cannot be read ({error}). Save it as an uncompressed WAV file.") from error
+        self._check_rate(rate)
+        return rate, values
+
+    def _check_rate(self, rate: int) -> None:
+        stated = dict(self.spec.sampling_rates)
+        if stated and rate not in stated.values():
+            layer, wanted = self.spec.sampling_rates[0]
+            raise Error(
+                f"The sound is sampled at {rate} Hz, and the model's layer '{layer}' is made for {wanted} Hz. "
+                "Resample it; or, if the model was trained at this rate all the same, give the sounds as arrays."
+            )
         if self.hints.sampling_rate not in (None, rate):
             raise Error(
                 f"The sound is sampled at {rate} Hz, and the first one at {self.hints.sampling_rate} Hz. "
                 "Resample all of them to the model's rate."
             )
-        return rate, values
 
 
 def _import_wavfile() -> ModuleType:
