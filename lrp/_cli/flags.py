@@ -34,7 +34,9 @@ _FLAGS = {
     ),
     "size": _inputs(str, "HxW", "Resize images to 224, or 480x640. Default: the model's."),
     "resize": _inputs(
-        str, "HOW", "Read images as Keras's load_img or image_dataset does, or load_img:bicubic. Default: antialias."
+        str,
+        "HOW",
+        "Read images as Keras's image_dataset (the default) or load_img does, load_img:bicubic, or antialias.",
     ),
     "key": _inputs(str, "NAME", "The array in an .npz or HDF5 file."),
     "columns": _inputs(str, "A,B,C-F", "A table's columns, by name or from 1, and ranges of them."),

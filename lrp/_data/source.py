@@ -16,6 +16,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._data import files, memory
+from lrp._data.formats.images import Picture
 from lrp._data.remote import Options
 from lrp._data.samples import Origin, Run, Unreadable, cut, runs_of
 from lrp._data.spec import Hints, Spec, input_specs, names_in, raw_spec, same_names
@@ -34,6 +35,7 @@ class Source:
     hints: Hints = Hints()  # with what the first files have settled
     features: tuple[str, ...] = ()  # the columns' names, if the samples are rows of tables that agree on them
     is_raw: bool = False  # whether the samples are for the model's own preprocessor
+    resize: str | None = None  # how image files are read, also by default; without any, what the user has said
 
     @property
     def resizing(self) -> str:
@@ -109,7 +111,9 @@ def open_as(
         count = sum(file.count for file in opened)
         first, *others = [file.features for file in opened if not isinstance(file, Unreadable)] or [()]
         features = first if all(same_names(first, other) for other in others) else ()
-        return Source(specs, structure, structure, opened, count, str(inputs.omissions), opened[-1].hints, features)
+        resize = next((file.resize for file in opened if isinstance(file, Picture)), hints.resize)
+        passed_over, hints = str(inputs.omissions), opened[-1].hints
+        return Source(specs, structure, structure, opened, count, passed_over, hints, features, resize=resize)
     if not memory.is_whole(inputs, specs):
         return Source(specs, structure, structure, memory.stream(memory.elements(inputs), specs), None)
     if not (arrays := memory.whole(inputs, specs)).count:

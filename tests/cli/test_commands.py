@@ -155,9 +155,9 @@ def test_the_summary_counts_what_is_no_sample_such_as_earlier_heatmaps(analyzer,
     write_png(analyzer.explain(x[:1]), "in/figure.png", max_samples=1)
     assert "HEIC" in invoke("explain model.keras in --out in/heatmaps").output
     output = invoke("export model.keras in --out maps").output
-    assert re.search(r"(?s)antialias.*2 of 2 samples are in maps.*HEIC.*earlier heatmaps: 3", output)
+    assert re.search(r"(?s)image_dataset_from_directory.*2 of 2 samples are in maps.*HEIC.*earlier heatmaps: 3", output)
     with pytest.warns(UserWarning, match="earlier heatmaps: 3"):
-        assert "antialias" in lrp.export(analyzer, "in", "maps").attributes["preprocessing"]["meaning"]
+        assert lrp.export(analyzer, "in", "maps").attributes["preprocessing"]["resize"] == "image_dataset:bilinear"
 
 
 def test_head_says_that_a_linear_unit_is_a_logit():

@@ -1,4 +1,4 @@
-"""Images in the model's size and number of channels: upright and as 0 to 255, or as a loader of Keras gives them."""
+"""Images, as one of Keras's loaders gives them. What those cannot read is turned upright and scaled to 0 to 255."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from lrp._data.samples import File, Rows, check_size
 from lrp._data.spec import Spec
 
 MAX_PIXELS = 80_000_000
+DEFAULT_RESIZE = "image_dataset:bilinear"
 
 _FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")  # Pillow hands some others to outside programs
 _TOO_LARGE = f"The image has more than {MAX_PIXELS // 10**6} megapixels, which is the limit. Shrink it first."
@@ -23,6 +24,9 @@ _NO_RANGE = "The image has signed or 32-bit values, which have no set range. Sav
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LUMA = np.array([[0.299], [0.587], [0.114]], "float32")  # as in Pillow's conversion to grey
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+# The formats that `image_dataset_from_directory` decodes in its own way, with the channels that it can give them.
+# It reads BMP too, but gives the same colours as Pillow, except that it takes a palette's indices for greys.
+_TENSORFLOW_DECODES = {"PNG": (1, 3, 4), "JPEG": (1, 3), "MPO": (1, 3), "GIF": (3,)}
 # The values of `interpolation` that each of Keras's loaders takes, its default first.
 _LOADERS = {
     "load_img": ("nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"),
@@ -35,22 +39,29 @@ class Picture(File):
     suffixes = tuple(f".{name}" for name in "avif bmp gif jfif jpeg jpg pbm pgm png ppm tif tiff webp".split())  # noqa: SIM905
     dtype = np.dtype("uint8")
 
+    @property
+    def resize(self) -> str:
+        return self.hints.resize or DEFAULT_RESIZE
+
     def open(self) -> None:
-        if self.hints.resize:
-            self.resizing = "read as by Keras's {}, with {} interpolation".format(
-                *self.hints.resize.replace("dataset", "dataset_from_directory").split(":")
-            )
-        elif self.hints.size or sum(map(bool, self.spec.shape or ())) > 1:
-            self.resizing = "stretched to size by Pillow, bilinear with antialiasing; for Keras's loaders, see --resize"
+        loader, _, method = self.resize.partition(":")
+        if loader == "antialias":
+            self.resizing = "stretched to size by Pillow, bilinear with antialiasing"
+        else:
+            function = "image_dataset_from_directory" if loader == "image_dataset" else loader
+            self.resizing = f"read as by Keras's {function}, with {method} interpolation"
 
     def read(self, rows: range) -> Rows:
         height, width, channels, channels_first = _axes(self.spec)
         height, width = self.hints.size or (height, width)
+        loader, _, method = self.resize.partition(":")
         with _readable(self.path) as stream:
-            if self.hints.resize:
-                pixels = _as_keras(stream, height, width, channels, *self.hints.resize.split(":"))
-            else:
+            if loader == "antialias":
                 pixels = _antialiased(_decode(stream, channels), height, width, channels)
+            elif loader == "load_img":
+                pixels = _as_load_img(stream, height, width, channels, method)
+            else:
+                pixels = _as_image_dataset(stream, height, width, channels, method)
         pixels = pixels.round() if np.dtype(self.spec.dtype).kind != "f" else pixels
         if self.spec.shape is not None and len(self.spec.shape) == 2:
             pixels = pixels[..., 0]
@@ -59,8 +70,10 @@ class Picture(File):
 
 def resize_method(choice: object) -> str | None:
     """What `Hints.resize` holds for the user's choice."""
-    if choice in (None, "antialias"):
+    if choice is None:
         return None
+    if choice == "antialias":
+        return "antialias"
     loader, _, method = str(choice).partition(":")
     if loader not in _LOADERS:
         raise Error(
@@ -79,30 +92,60 @@ def _antialiased(image: Image.Image | np.ndarray, height: int | None, width: int
     return np.dstack([np.asarray(band.resize(size, Image.Resampling.BILINEAR), "float32") for band in bands])
 
 
-def _as_keras(
-    stream: IO[bytes], height: int | None, width: int | None, channels: int, loader: str, method: str
-) -> np.ndarray:
-    """By the loader's own decoder: Pillow's and TensorFlow's differ on JPEG files, greys and 16 bits."""
+def _as_load_img(stream: IO[bytes], height: int | None, width: int | None, channels: int, method: str) -> np.ndarray:
     import keras
-    import tensorflow as tf
 
     with Image.open(stream, formats=_FORMATS) as stored:
-        if stored.width * stored.height > MAX_PIXELS:
-            raise Error(_TOO_LARGE)
+        _check_pixel_count(stored)
         size = height or stored.height, width or stored.width
     stream.seek(0)
-    if loader == "load_img":
-        mode = {1: "grayscale", 3: "rgb", 4: "rgba"}[channels]
-        return np.atleast_3d(np.asarray(keras.utils.load_img(io.BytesIO(stream.read()), mode, size, method), "float32"))
-    try:
-        with tf.device("CPU"):
-            image = tf.image.decode_image(stream.read(), channels, expand_animations=False)
-            return tf.image.resize(image, size, method).numpy().astype("float32")
-    except tf.errors.OpError as error:
-        raise Error(
-            f"image_dataset_from_directory cannot read this image ({summary(error)}). Save it as PNG, or choose "
-            "another --resize."
-        ) from error
+    mode = {1: "grayscale", 3: "rgb", 4: "rgba"}[channels]
+    return np.atleast_3d(np.asarray(keras.utils.load_img(io.BytesIO(stream.read()), mode, size, method), "float32"))
+
+
+def _as_image_dataset(
+    stream: io.BufferedReader, height: int | None, width: int | None, channels: int, method: str
+) -> np.ndarray:
+    """Use TensorFlow's decoder where the loader does, since Pillow's differs on JPEG files, greys and 16 bits."""
+    import tensorflow as tf
+
+    with tf.device("CPU"):
+        if _is_for_tensorflow(stream, channels):
+            try:
+                pixels = tf.image.decode_image(stream.read(), channels, expand_animations=False)
+            except tf.errors.OpError as error:
+                raise Error(f"The image is damaged or truncated ({summary(error)}). Copy or save it again.") from error
+        else:
+            pixels = np.dstack([np.asarray(band, "float32") for band in _bands(_decode(stream, channels), channels)])
+        size = height or pixels.shape[0], width or pixels.shape[1]
+        return tf.image.resize(pixels, size, method).numpy().astype("float32")
+
+
+def _is_for_tensorflow(stream: io.BufferedReader, channels: int) -> bool:
+    """Tell from the image's header whether TensorFlow decodes it, and go back to the start."""
+    if _is_tiff(stream):
+        return False
+    with Image.open(stream, formats=_FORMATS) as stored:
+        _check_pixel_count(stored)
+        _check_one_frame(stored)
+        is_known = channels in _TENSORFLOW_DECODES.get(stored.format or "", ())
+        is_grey_from_ink = stored.mode == "CMYK" and channels == 1  # which it cannot convert
+    stream.seek(0)
+    return is_known and not is_grey_from_ink
+
+
+def _is_tiff(stream: io.BufferedReader) -> bool:
+    return stream.peek(4).startswith(_TIFF_MAGIC)
+
+
+def _check_pixel_count(stored: Image.Image) -> None:
+    if stored.width * stored.height > MAX_PIXELS:
+        raise Error(_TOO_LARGE)
+
+
+def _check_one_frame(stored: Image.Image) -> None:
+    if getattr(stored, "is_animated", False) and stored.format not in ("MPO", "TIFF"):  # which have previews
+        raise Error(_SEVERAL_FRAMES)
 
 
 def _axes(spec: Spec) -> tuple[int | None, int | None, int, bool]:
@@ -134,7 +177,7 @@ def _bands(image: Image.Image | np.ndarray, channels: int) -> Sequence[Image.Ima
 
 def _decode(stream: io.BufferedReader, channels: int) -> Image.Image | np.ndarray:
     """The upright image. One of more than 8 bits is an array of floats from 0 to 255, with the channels last."""
-    if not stream.peek(4).startswith(_TIFF_MAGIC):
+    if not _is_tiff(stream):
         return _by_pillow(stream)
     with TiffFile(stream) as file:
         page = _only_page(file)
@@ -169,10 +212,8 @@ def _readable(path: str) -> Iterator[io.BufferedReader]:
 def _by_pillow(stream: IO[bytes], frame: int = 0) -> Image.Image | np.ndarray:
     with Image.open(stream, formats=_FORMATS) as stored:
         stored.seek(frame)
-        if stored.width * stored.height > MAX_PIXELS:
-            raise Error(_TOO_LARGE)
-        if getattr(stored, "is_animated", False) and stored.format not in ("MPO", "TIFF"):  # which have previews
-            raise Error(_SEVERAL_FRAMES)
+        _check_pixel_count(stored)
+        _check_one_frame(stored)
         if stored.mode == "F":
             raise Error(_NO_RANGE)
         image = ImageOps.exif_transpose(stored)
@@ -187,6 +228,12 @@ def _only_page(file: TiffFile) -> TiffPage:
     page = pages[0]
     if len(pages) > 1 or page.imagedepth > 1 or file.series[0].size > page.size:  # a stack may have a single header
         raise Error(_SEVERAL_FRAMES)
+    if isinstance(page.bitspersample, tuple):  # a file does not say in which order the bytes of such a pixel are
+        depths = "-".join(map(str, page.bitspersample))
+        raise Error(
+            f"The image's colours are packed into {depths} bits, which programs read in different ways. "
+            "Save it with 8 bits for each colour."
+        )
     if page.dtype is None or page.dtype.kind not in "bu" or page.dtype.itemsize > 2:
         raise Error(_NO_RANGE)
     return page
@@ -200,7 +247,7 @@ def _tiff_pixels(page: TiffPage, channels: int) -> np.ndarray:
     alpha = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
     if bands not in (colours, channels) and (bands > colours + 1 or (colours == 1 and not alpha)):
         raise Error(f"The image has {bands} bands, and the model takes {channels}. Save the right ones as .npy.")
-    values = stored / np.float32((2.0 ** np.asarray(page.bitspersample) - 1) / 255)
+    values = stored / np.float32((2.0**page.bitspersample - 1) / 255)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         values[..., 0] = 255 - values[..., 0]
     if alpha == EXTRASAMPLE.ASSOCALPHA:  # the colours were multiplied by it

@@ -57,17 +57,46 @@ def test_an_avif_is_an_image():
     np.testing.assert_allclose(read(".", (4, 6, 3)), np.broadcast_to([200, 100, 50], (1, 4, 6, 3)), atol=3)
 
 
-def test_an_image_is_turned_upright_and_fitted_to_the_model():
+@pytest.mark.parametrize("resize", [None, "antialias"])
+def test_an_image_is_turned_upright_and_fitted_to_the_model(resize):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be shown turned clockwise
-    Image.fromarray(RGB).save("turned.png", exif=exif)
-    assert_reads_as("turned.png", [np.rot90(RGB, -1)], (None, None, 3))
-    assert_reads_as("turned.png", [np.rot90(RGB, -1).transpose(2, 0, 1)])
+    turned = "turned.png" if resize else "turned.webp"  # Keras's loader reads a PNG, and leaves it on its side
+    Image.fromarray(RGB).save(turned, exif=exif, lossless=True)
+    assert_reads_as(turned, [np.rot90(RGB, -1)], (None, None, 3), resize=resize)
+    assert_reads_as(turned, [np.rot90(RGB, -1).transpose(2, 0, 1)], resize=resize)
     Image.new("RGB", (50, 30), (200, 100, 50)).save("flat.png")
-    assert_reads_as("flat.png", np.broadcast_to([200, 100, 50], (1, 5, 7, 3)))
-    assert_reads_as("flat.png", np.broadcast_to([200, 100, 50], (1, 5, 7, 3)), (None, None, 3), size=(5, 7))
-    assert_reads_as("flat.png", np.full((1, 5, 7, 1), 124))  # 0.299 red + 0.587 green + 0.114 blue
-    assert_reads_as("flat.png", np.full((1, 5, 7), 124))
+    flat = np.broadcast_to([200, 100, 50], (1, 5, 7, 3))
+    assert_reads_as("flat.png", flat, resize=resize)
+    assert_reads_as("flat.png", flat, (None, None, 3), size=(5, 7), resize=resize)
+    assert_reads_as("flat.png", np.full((1, 5, 7, 1), 124), resize=resize)  # 0.299 red + 0.587 green + 0.114 blue
+    assert_reads_as("flat.png", np.full((1, 5, 7), 124), resize=resize)
+
+
+def packed_tiff(rows, width, depths, order):
+    """A file with these rows of packed bytes, each in a strip of its own."""
+    size, count, colours = len(rows[0]), len(rows), len(depths)
+    at = 8 + size * count
+    lists = struct.pack(f"{order}3H{2 * count}I", *(depths * 3)[:3], *range(8, at, size), *[size] * count)
+    shorts = {256: width, 257: count, 259: 1, 262: 2 if colours == 3 else 1, 277: colours, 278: 1, 258: depths[0]}
+    tags = {tag: struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in shorts.items()}
+    arrays = [(273, 4, count, at + 6), (279, 4, count, at + 6 + 4 * count), (258, 3, 3, at)][: 2 + (colours == 3)]
+    tags |= {entry[0]: struct.pack(f"{order}HHII", *entry) for entry in arrays}
+    directory = struct.pack(f"{order}H", len(tags)) + b"".join(tags[tag] for tag in sorted(tags)) + bytes(4)
+    start = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, at + len(lists))
+    return start + b"".join(rows) + lists + directory
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_packed_bits_run_from_0_to_255_unless_their_depths_differ(order):
+    random = np.random.default_rng(0)
+    for depths in [(depth,) * colours for depth in (2, 4, 5, 10, 12, 14) for colours in (1, 3)]:
+        values = random.integers(0, 2 ** depths[0], (2, 5, len(depths)))
+        bits = values[..., None] >> np.arange(depths[0])[::-1] & 1  # the highest first, in either byte order
+        Path("a.tif").write_bytes(packed_tiff([np.packbits(row).tobytes() for row in bits], 5, depths, order))
+        np.testing.assert_allclose(read("a.tif", values.shape)[0], values * 255 / (2 ** depths[0] - 1), atol=0.5)
+    Path("a.tif").write_bytes(packed_tiff([random.bytes(10)] * 2, 5, (5, 6, 5), order))
+    assert "packed into 5-6-5 bits" in refusal("a.tif", (2, 5, 3))
 
 
 def test_images_that_cannot_be_used_say_why():
@@ -111,8 +140,11 @@ def test_images_can_be_read_as_keras_loaders_read_them(channels, mode):
             "in", None, color_mode=mode, image_size=(9, 12), shuffle=False, **options
         )
         assert_reads_as("in", next(iter(data)), resize=resize_method("image_dataset" + ending))
+        if method is None:
+            assert_reads_as("in", next(iter(data)))
 
 
-def test_an_image_that_keras_loader_cannot_read_is_named():
-    Image.fromarray(RGB).save("a.tif")
-    assert "another --resize" in refusal("a.tif", (4, 6, 3), resize="image_dataset:bilinear")
+def test_an_image_that_the_loader_cannot_read_is_resized_as_one_that_it_can():
+    for name in ("a.png", "a.tif", "a.bmp", "a.ppm", "a.webp"):
+        Image.fromarray(RGB).save(name, lossless=True)
+        assert_reads_as(name, read("a.png", (3, 2, 3)))
