@@ -26,7 +26,10 @@ def plan_of(path: str, arguments: Arguments, shapes: Sequence[str]) -> "Plan":
         raise Error(f"The shape is {' '.join(shapes)}. Write it as in --shape 224x224x3.")
     identify(path, trust=arguments.trust, weights=arguments.weights)
     start_tensorflow()
-    analyzer = analyzer_for(path, arguments)
+    from lrp._analyzer import Analyzer, options_of
+
+    loaded = analyzer_for(path, arguments)
+    analyzer = Analyzer(loaded.model, **options_of(loaded) | {"preprocess": False})  # the zeros are the model's inputs
     sizes = [[int(size) for size in re.split("[x,]", shape)] for shape in shapes]
     sizes = sizes or _any_sizes(path, input_specs(analyzer.model, None)[0])
     zeros = [np.zeros((1, *size), "float32") for size in sizes]

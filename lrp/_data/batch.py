@@ -27,7 +27,7 @@ class Batch:
     target: np.ndarray
     base: np.ndarray  # NaN without references
     tokens: np.ndarray  # a raw text's tokens, words and map, as JSON; else empty
-    label: np.ndarray  # -1 without labels
+    label: np.ndarray  # -1 without labels; those that a data set yields are set by reading
     predicted: np.ndarray  # this and the next are known only with labels
     confidence: np.ndarray
     inputs: Arrays = field(default_factory=dict)

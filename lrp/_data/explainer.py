@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from lrp._base import nest
-from lrp._base.errors import UnsupportedError
+from lrp._base.errors import Error, UnsupportedError
 from lrp._base.kinds import VERDICT
 from lrp._base.nest import Nest
 from lrp._data import texts
@@ -16,7 +17,7 @@ from lrp._data.batch import Arrays, Batch
 from lrp._data.samples import reason
 from lrp._results import Explanation
 
-Target = int | np.ndarray | None  # an array has a class for each sample
+Target = int | np.ndarray | Literal["dataset"] | None  # an array has a class for each sample, as has a data set
 Method = Callable[..., "Explanation | Nest"]  # of a batch and its target
 Chooser = Callable[[Nest, np.ndarray], np.ndarray]  # from a batch and a rank for each sample, from 0, to their classes
 
@@ -30,6 +31,7 @@ class Explainer:
     top: int = 1  # rows for each sample, whose targets `choose` gives
     choose: Chooser | None = None
     labels: np.ndarray | None = None  # for each row
+    classes: int | None = None  # how many the model has, where a data set's own labels must be among them
 
     def pack(self, inputs: Arrays) -> Nest:
         return nest.apply(inputs.__getitem__, self.structure)
@@ -37,7 +39,7 @@ class Explainer:
     def explanation(self, batch: Batch) -> Explanation:
         """Bare maps get NaN for a score, and the target that was asked for or -1."""
         x = self.pack(batch.inputs)
-        target = self.target[batch.index] if isinstance(self.target, np.ndarray) else self.target
+        target = self._targets(batch)
         sample, rank = np.divmod(batch.index, self.top)
         options = {}
         if self.baselines is not None:
@@ -49,8 +51,18 @@ class Explainer:
         classes = np.full(len(batch), -1 if target is None else target)
         return Explanation(nest.apply(np.asarray, result), batch.score, classes, x)
 
+    def _targets(self, batch: Batch) -> int | np.ndarray | None:
+        if isinstance(self.target, str):
+            return batch.label
+        return self.target[batch.index] if isinstance(self.target, np.ndarray) else self.target
+
     def attempt(self, batch: Batch) -> Batch:
         """The samples with their maps, or whatever error one of them causes."""
+        if self.classes is not None and batch.label.max() >= self.classes:
+            raise Error(
+                f"A label is {batch.label.max()}, and the model has {self.classes} classes, counted from 0. "
+                "Give each sample one of those."
+            )
         result, maps = self.explanation(batch), Arrays()
         nest.apply(maps.__setitem__, self.structure, result.relevance)
         batch = replace(batch, score=result.score, target=result.target, head=result.head, features=result.features)

@@ -12,6 +12,7 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._data import frames
+from lrp._data.labels import classes_in
 from lrp._data.samples import Origin, Rows, reason
 from lrp._data.spec import Spec
 
@@ -26,6 +27,8 @@ class Arrays(Origin):
     offset: int = 0  # the row that `arrays` begins with
     problem: str = ""
     features: tuple[str, ...] = ()
+    labels: np.ndarray | None = None  # the classes that a data set has yielded with them, as `classes_in` gives them
+    one_hot_length: int | None = None  # of those, if they were one-hot
 
     def names(self, rows: range) -> list[str]:
         return [str(self.first + row) for row in rows]
@@ -34,11 +37,13 @@ class Arrays(Origin):
         if self.problem:
             raise Error(self.problem)
         part = slice(rows.start - self.offset, rows.stop - self.offset)
-        return Rows({name: np.asarray(array[part]) for name, array in self.arrays.items()})
+        labels = None if self.labels is None else self.labels[part]
+        return Rows({name: np.asarray(array[part]) for name, array in self.arrays.items()}, labels=labels)
 
     def portable(self, rows: range) -> Origin:
         try:
-            return Arrays(self.read(rows).arrays, self.count, self.first, rows.start)
+            read = self.read(rows)
+            return Arrays(read.arrays, self.count, self.first, rows.start, labels=read.labels)
         except Exception as error:
             return Arrays({}, self.count, self.first, problem=reason(error))
 
@@ -85,8 +90,12 @@ def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[Arrays]:
     for item in items:
         try:
             # A generator may fill the same buffer again for its next item.
-            arrays = {name: np.array(array) for name, array in _by_name(unlabelled(item, specs), specs).items()}
+            x = unlabelled(item, specs)
+            arrays = {name: np.array(array) for name, array in _by_name(x, specs).items()}
             origin = _origin(arrays, specs, first)
+            if isinstance(item, tuple) and x is not item and len(item) > 1:
+                labels, length = classes_in(item[1], origin.count)
+                origin = replace(origin, labels=labels, one_hot_length=length)
         except (Error, ValueError, TypeError) as error:
             origin = Arrays({}, 1, first, problem=reason(error))
         first += origin.count

@@ -7,6 +7,7 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._base.urls import shown
 from lrp._loading.modules import import_module
 
 
@@ -34,6 +35,7 @@ SCALINGS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "caffe": ("BGR, minus ImageNet's mean", _caffe),
     "model": ("the model's own preprocessor, as in predict()", lambda x: x),  # which the analyzer applies
 }
+_CHOICES = f"Choose {', '.join(SCALINGS)} or MODULE:FUNCTION."
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Preprocessing:
 
 def check_name(choice: str) -> None:
     if choice not in SCALINGS and ":" not in choice:
-        raise Error(f"There is no preprocessing '{choice}'. Choose {', '.join(SCALINGS)} or MODULE:FUNCTION.")
+        raise Error(f"There is no preprocessing '{shown(choice)}'. {_CHOICES}")
 
 
 def resolve(choice: str | Callable[[Nest], Nest] | None) -> Preprocessing:
@@ -65,6 +67,6 @@ def resolve(choice: str | Callable[[Nest], Nest] | None) -> Preprocessing:
         module, _, name = function.rpartition(":")
         function = getattr(import_module(module), name, None)
     if not callable(function):
-        raise Error(f"The preprocessing {choice!r} is not a function. Choose {', '.join(SCALINGS)} or MODULE:FUNCTION.")
+        raise Error(f"The preprocessing {shown(choice)!r} is not a function. {_CHOICES}")
     named = function if hasattr(function, "__qualname__") else type(function)
     return Preprocessing(f"{named.__module__}:{named.__qualname__}", function)

@@ -39,7 +39,8 @@ class Ranked(Origin):
         samples = self._samples(rows)
         read, picked = self.origin.read(samples), np.array(rows) // self.top - samples.start
         problems = {at: read.problems[sample] for at, sample in enumerate(picked.tolist()) if sample in read.problems}
-        return Rows({name: array[picked] for name, array in read.arrays.items()}, problems, read.geometry)
+        arrays = {name: array[picked] for name, array in read.arrays.items()}
+        return Rows(arrays, problems, read.geometry, labels=None if read.labels is None else read.labels[picked])
 
     def stamp(self) -> int:
         return self.origin.stamp()

@@ -9,10 +9,13 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._data.batch import Arrays, Batch, non_finite
+from lrp._data.labels import NO_CLASS
 from lrp._data.preprocessing import Preprocessing
 from lrp._data.remote import UnreachableError
 from lrp._data.samples import Run, reason
 from lrp._data.spec import Shape, Spec
+
+_NO_LABEL = "The data set yields no class with this sample. Let it yield (x, y), with y as class numbers or one-hot."
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Reader:
     preprocessing: Preprocessing
     store_shapes: dict[str, Shape] | None = None  # where the output needs every sample to have the same
     top: int = 1  # rows for each sample
+    takes_labels: bool = False  # whether each sample needs the class that its data set yields with it
 
     def read(self, run: Run) -> list[Batch]:
         unread = Batch.of(range(run.first, run.stop), run.names)
@@ -35,7 +39,11 @@ class Reader:
             return self.read(run[: len(run) // 2]) + self.read(run[len(run) // 2 :])
         unread.geometry.fill(rows.geometry)
         raw = replace(unread, stamp=np.full(len(run), stamp), inputs=rows.arrays)
-        return [ready for batch in raw.without(rows.problems) for ready in self._prepare(batch)]
+        problems = rows.problems
+        if self.takes_labels:
+            raw = replace(raw, label=raw.label if rows.labels is None else rows.labels)
+            problems = dict.fromkeys(np.flatnonzero(raw.label == NO_CLASS).tolist(), _NO_LABEL) | problems
+        return [ready for batch in raw.without(problems) for ready in self._prepare(batch)]
 
     def _prepare(self, batch: Batch) -> Iterator[Batch]:
         if batch.failed:
@@ -85,6 +93,7 @@ class Reader:
                 problems |= dict.fromkeys(changed, f"The model takes {cast.dtype}. Give whole numbers in its range.")
         problems |= dict.fromkeys(non_finite(inputs.values()), "The sample has NaN or infinite values. Replace them.")
         digests = _digests(list(inputs.values())) ^ (batch.index % self.top)  # one rank must not pass for another
+        digests ^= (batch.label - NO_CLASS) << 32  # nor one label that a data set yields
         return replace(batch, digest=digests, inputs=inputs).without(problems)
 
 

@@ -1,7 +1,7 @@
 """What the samples are compared with. It is given, read and preprocessed as they are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -12,6 +12,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._data import frames
 from lrp._data.batch import Arrays, join
+from lrp._data.ordering import Order, order_of
 from lrp._data.reading import Reader
 from lrp._data.remote import Options
 from lrp._data.samples import abridged, cut
@@ -28,6 +29,7 @@ class References:
     reader: Reader
     say: Callable[[str], None]
     options: Options = None
+    opened: list[Source] = field(default_factory=list)  # the references that have been read
 
     def baseline(self, given: object) -> Arrays | float | None:
         """A number, one sample, or one for each."""
@@ -45,6 +47,11 @@ class References:
             raise Error(
                 f"The baseline has {count} samples. Give one, or for inputs that are arrays one for each sample; "
                 "for the mean over many, use --background."
+            )
+        if count > 1 and self.opened[-1].count is None and order_of(given) is Order.SHUFFLED:
+            raise Error(
+                "The baseline is a data set that shuffles or changes its samples, so they would meet the wrong inputs. "
+                "Give an array with a row for each sample; for the mean over many, use --background."
             )
         return rows
 
@@ -84,6 +91,7 @@ class References:
             given = np.array(given)
         listed = list_files(given, self.model, (), self.options)
         source = open_as(listed, reader.specs, None, self.source.hints, self.say)
+        self.opened.append(source)
         if features and source.features and not same_names(features, source.features):
             raise Error(
                 f"It has the columns {abridged(source.features)}, and the inputs have {abridged(features)}. "

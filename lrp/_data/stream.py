@@ -55,10 +55,16 @@ class Question:
     baseline: Arrays | float | None = None  # as the model gets them: one sample, or one for each
     background: Arrays | None = None
     top: int = 1  # rows for each sample
-    chooser: Callable[[Analyzer], Chooser] | None = None  # of their targets
+    chooser: Callable[[Question, Analyzer], Chooser] | None = None  # of their targets
     layers: tuple[str, ...] = ()  # whose channels' relevance is kept
     labels: np.ndarray | None = None  # for each row
     class_names: list[str] | None = None
+    keeps_own_labels: bool = False  # those that a data set yields, in place of `labels`
+    classes: int | None = None  # how many the model has, where a data set's own labels are used
+
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None or self.keeps_own_labels
 
     def explainer(self, analyzer: Analyzer, structure: Nest) -> Explainer:
         from lrp._analyzer.summaries import summarise
@@ -69,10 +75,10 @@ class Question:
         if self.background is not None:
             options["background"] = nest.apply(self.background.__getitem__, structure)
         method: Method = partial(analyzer.explain, **options, progress=False)
-        if self.layers or self.labels is not None:
+        if self.layers or self.has_labels:
             method = partial(summarise, analyzer, layers=self.layers, **options, progress=False)
-        choose = self.chooser and self.chooser(analyzer)
-        return Explainer(method, structure, self.target, baselines, self.top, choose, self.labels)
+        choose = self.chooser and self.chooser(self, analyzer)
+        return Explainer(method, structure, self.target, baselines, self.top, choose, self.labels, self.classes)
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,8 @@ class Stream:
 
     def runs(self, source: Source) -> Iterator[Run]:
         """All samples, unread, in pieces of about a megabyte."""
-        given, count = {"target": self.question.target, "label": self.question.labels}, 0
+        given: dict[str, Target] = {"target": self.question.target, "label": self.question.labels}
+        count = 0
         for run in (part for whole in source.runs() for part in cut([whole], self._rows_at_once(whole))):
             for what, classes in given.items():
                 if isinstance(classes, np.ndarray) and run.stop > len(classes):

@@ -70,22 +70,25 @@ def export(
             a DataFrame; a `tf.data.Dataset`, a `keras.utils.PyDataset` or another iterable, of samples or batches.
         out: a folder, or an fsspec URL.
         rules: as for `Analyzer`, or the path of a rule file.
-        target: a class, one for each sample, or the path of a file of those. By default, the predicted class.
+        target: a class, one for each sample, the path of a file of those, or "dataset" for the classes that a data
+            set yields as (x, y). By default, the predicted class.
         contrast, output, position, batch_size: as for `Analyzer.explain`.
         region: "predicted", or one mask of output positions for all samples, or the path of its `.npy` file.
         top: explain so many of each sample's best classes. Each gets a row of its own, the best first.
         baseline: the reference to compare with: a number, one sample or its file, or for arrays one for each sample.
         background: the references to take the mean over. Both are given, read and preprocessed as `inputs` are.
         layers: store the relevance of these layers' channels too. "auto" is the last layer that has positions.
-        labels: each sample's true class, the path of a file of those, or "folders" for the folders of the files.
+        labels: each sample's true class, the path of a file of those, "folders" for the folders of the files, or
+            "dataset" for the classes that a data set yields as (x, y).
         format: "zarr", or a file for each sample: "npy", "png" or "nifti".
         overwrite: replace an earlier export instead of resuming it.
         keep_inputs: store the inputs beside the maps, in the Zarr format.
         preprocess: "unit", "signed", "imagenet", "caffe", "none", "model" or a function of one sample. By default,
-            texts and 8-bit images go through a keras-hub model's own preprocessor.
+            texts, image files and uint8 images go through a keras-hub model's own preprocessor. It must be given for
+            other pixels with such a model, and for image files with a pretrained family that does not scale them.
         size: of images, as height and width. By default, the model's.
-        resize: how image files are read: "antialias", or as Keras's "load_img" or "image_dataset" does, perhaps with
-            its method, as in "load_img:bicubic".
+        resize: how image files are read: as Keras's "image_dataset" (the default) or "load_img" does, perhaps with
+            its method, as in "load_img:bicubic"; or "antialias".
         key: the array to read from `.npz` and HDF5 files.
         columns: a table's columns, by name or from 1, or as ranges such as "1-5".
         decimal, header: a table's decimal mark, and whether it has a header.
@@ -116,5 +119,6 @@ def failure_summary(exported: Maps, shown: int = 20) -> str:
     source = exported.source
     lines = [f"{len(failures):,} of {len(exported):,} samples failed, and the next run will try them again:"]
     lines += [f"{source[index]}: {failures[index]}" for index in list(failures)[:shown]]
-    lines += [f"and {len(failures) - shown:,} more; lrp.load(...).failures has them all"] * (len(failures) > shown)
+    if len(failures) > shown:
+        lines.append(f"and {len(failures) - shown:,} more; lrp.load(...).failures has them all")
     return "\n  ".join(lines)

@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -16,21 +15,24 @@ import numpy as np
 
 from lrp._base import nest
 from lrp._base.backend import require_tensorflow
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
+from lrp._base.urls import is_url
 from lrp._base.version import __version__
 from lrp._data import preprocessing
 from lrp._data.batch import Arrays
+from lrp._data.labels import DATASET
 from lrp._data.ranks import with_ranks
 from lrp._data.reading import Reader
 from lrp._data.references import References
 from lrp._data.remote import located, open_file
+from lrp._data.samples import abridged
 from lrp._data.source import Source, open_source
 from lrp._data.spec import preprocessor_of, raw_spec
 from lrp._data.stream import Question, Stream
 from lrp._export import classes
 from lrp._export.arguments import Arguments
 from lrp._export.ranking import chooser
-from lrp._export.scaling import warn_if_scaled_twice
+from lrp._export.scaling import has_raw_pixels, refuse_unscaled_pixels, warn_if_scaled_twice
 from lrp._loading import load_model
 from lrp._store.attributes import FORMAT_VERSION, Attributes, RuleFile
 
@@ -44,65 +46,96 @@ if TYPE_CHECKING:
 Say = Callable[[str], None]
 
 
-def prepare(model: Model, inputs: object, arguments: Arguments, say: Say) -> tuple[Source, Stream]:
-    how, arguments = preprocessing.resolve(arguments.preprocess), _with_files_located(arguments)
+def prepare(
+    model: Model, inputs: object, arguments: Arguments, say: Say, known_classes: list[str] | None = None
+) -> tuple[Source, Stream]:
+    """`known_classes` are the names of the classes in the store that is being resumed."""
+    how = preprocessing.resolve(arguments.preprocess)
+    arguments = _with_files_located(arguments)
     analyzer = analyzer_for(model, arguments)
-    source = open_source(inputs, analyzer.model, arguments.hints, say, _wants_own(analyzer, arguments))
-    analyzer = _settled(analyzer, source, arguments)
-    how = preprocessing.resolve("model") if source.is_raw else how
-    if len(source.specs) > 1 and how.function is None and how.name != "none":
+    wants_own = _wants_own(analyzer, arguments)
+    samples = open_source(inputs, analyzer.model, arguments.hints, say, wants_own)
+    analyzer = _settled(analyzer, samples, wants_own)
+    how = preprocessing.resolve("model") if samples.is_raw else how
+    if len(samples.specs) > 1 and how.function is None and how.name != "none":
         raise Error(f"The model has several inputs, and '{how.name}' does not say which to scale. Give a function.")
     if arguments.ray is None:  # otherwise the workers have the devices
         from lrp._base.devices import describe_device
 
         say(f"Device: {describe_device()}")
     say(f"Preprocessing: {how.name} ({how.meaning})")
-    warn_if_scaled_twice(analyzer.model, how.name)
-    if source.resizing:
-        say(f"Images are first {source.resizing}")
-    target = classes.targets(arguments.target, source)
-    question = Question(target, bool(arguments.contrast), arguments.output, arguments.position, arguments.batch_size)
-    references = References(analyzer.model, source, Reader(source.specs, how), say, arguments.storage_options)
-    top = arguments.top or 1
-    question = replace(
-        question,
+    if samples.resizing:
+        say(f"Images are first {samples.resizing}")
+
+    target = classes.targets(arguments.target, samples)
+    labels = classes.listed_labels(arguments.labels, samples)
+    classes.keep_in_step(inputs, samples, target, labels.values)
+    references = References(analyzer.model, samples, Reader(samples.specs, how), say, arguments.storage_options)
+    question = Question(
+        target,
+        bool(arguments.contrast),
+        arguments.output,
+        arguments.position,
+        arguments.batch_size,
         region=_region(arguments.region),
         baseline=references.baseline(arguments.baseline),
         background=references.background(arguments.background),
     )
-    samples = source
+    top, source = arguments.top or 1, samples
     if top > 1:
-        question = replace(question, top=top, chooser=partial(chooser, top, question.output, question.position))
-        source = with_ranks(source, top)
-    stream = Stream.open(analyzer, question, source, Reader(source.specs, how, top=top))
+        question = replace(question, top=top, chooser=chooser)
+        source = with_ranks(samples, top)
+    takes_labels = classes.says(arguments.target, DATASET) or classes.says(arguments.labels, DATASET)
+    stream = Stream.open(analyzer, question, source, Reader(source.specs, how, top=top, takes_labels=takes_labels))
     if top > 1 and stream.example.head == "regression":
         raise Error("The output is taken for a regression, which has no best classes. Leave out --top, or give --head.")
-    return source, _with_summary(stream, samples, arguments, say)
+
+    warn_if_scaled_twice(stream)
+    if wants_own is None and not samples.is_raw and any(map(has_raw_pixels, [samples, *references.opened])):
+        refuse_unscaled_pixels(stream)
+
+    # The layers and the labels can be checked only once the model has seen a sample.
+    question = replace(question, layers=_layers(stream, arguments, say))
+    if takes_labels:
+        count = _class_count(stream)
+        names = classes.dataset_class_names(inputs, source, count)
+        question = replace(question, classes=count)
+        if classes.says(arguments.labels, DATASET):
+            question = replace(question, keeps_own_labels=True, class_names=names)
+    if arguments.labels is not None and not question.keeps_own_labels:
+        values, names = classes.fitted_labels(labels, samples, _class_count(stream), known_classes)
+        question = replace(question, labels=values.repeat(top), class_names=names)
+    if question.class_names:
+        say(f"Labels: {abridged([f'{name} {index}' for index, name in enumerate(question.class_names)], 5)}")
+    if question.layers or question.has_labels:
+        stream = replace(stream, question=question)
+        stream = replace(stream, example=stream.explainer.attempt(stream.example))
+    return source, stream
 
 
 def _with_files_located(arguments: Arguments) -> Arguments:
     given: dict[str, Any] = {name: getattr(arguments, name) for name in ("target", "labels", "region")}
-    given |= {name: located(path, arguments.storage_options) for name, path in given.items() if isinstance(path, str)}
+    given |= {name: located(path, arguments.storage_options) for name, path in given.items() if is_url(path)}
     return replace(arguments, **given)
 
 
-def _with_summary(stream: Stream, samples: Source, arguments: Arguments, say: Say) -> Stream:
-    """With the layers and the labels, which can be checked only once the model has seen a sample."""
-    from lrp._analyzer.summaries import class_count, last_with_positions
+def _layers(stream: Stream, arguments: Arguments, say: Say) -> tuple[str, ...]:
+    """The names of the layers whose channels are stored, with "auto" replaced."""
+    from lrp._analyzer.summaries import last_with_positions
 
-    question, names = stream.question, arguments.layer_names
-    if not names and arguments.labels is None:
-        return stream
-    asked = stream.analyzer, stream.explainer.pack(stream.example.inputs), question.output
+    names = arguments.layer_names
     if "auto" in names:
-        names = tuple(last_with_positions(*asked) if name == "auto" else name for name in names)
+        x = stream.explainer.pack(stream.example.inputs)
+        last = last_with_positions(stream.analyzer, x, stream.question.output)
+        names = tuple(last if name == "auto" else name for name in names)
         say(f"Layers: {', '.join(names)}")
-    question = replace(question, layers=tuple(dict.fromkeys(names)))
-    if arguments.labels is not None:
-        labels, class_names = classes.labels(arguments.labels, samples, class_count(*asked), say)
-        question = replace(question, labels=labels.repeat(question.top), class_names=class_names)
-    stream = replace(stream, question=question)
-    return replace(stream, example=stream.explainer.attempt(stream.example))
+    return tuple(dict.fromkeys(names))
+
+
+def _class_count(stream: Stream) -> int | None:
+    from lrp._analyzer.summaries import class_count
+
+    return class_count(stream.analyzer, stream.explainer.pack(stream.example.inputs), stream.question.output)
 
 
 def _wants_own(analyzer: Analyzer, arguments: Arguments) -> bool | None:
@@ -118,7 +151,7 @@ def _wants_own(analyzer: Analyzer, arguments: Arguments) -> bool | None:
     return wanted
 
 
-def _settled(analyzer: Analyzer, source: Source, arguments: Arguments) -> Analyzer:
+def _settled(analyzer: Analyzer, source: Source, wants_own: bool | None) -> Analyzer:
     """One that need not guess what it gets, since reading has turned tables and images into plain arrays."""
     from lrp._analyzer import Analyzer, options_of
 
@@ -127,11 +160,13 @@ def _settled(analyzer: Analyzer, source: Source, arguments: Arguments) -> Analyz
         known["masks"] = ()  # a column is data, whatever its name and type
     if preprocessor_of(analyzer.model) is not None and options["preprocess"] is None:
         known["preprocess"] = source.is_raw
-        if not source.is_raw and arguments.preprocess is None:
-            warn(
-                "The model carries a preprocessor, which predict() applies, but these inputs are taken to be "
-                "preprocessed already. Say which is right with --preprocess model or --preprocess none."
-            )
+    raw = raw_spec(analyzer.model)
+    if wants_own is None and not source.is_raw and raw is not None and not raw.is_text:  # token ids leave no doubt
+        raise Error(
+            "The model carries a preprocessor, which predict() applies, and pixels that are not uint8 may be raw or "
+            "preprocessed already. Choose --preprocess model for raw ones, or --preprocess none for the others. "
+            "In Python, that is preprocess=."
+        )
     return Analyzer(analyzer.model, **options | known) if known else analyzer
 
 
@@ -158,13 +193,14 @@ def analyzer_for(model: Model, arguments: Arguments) -> Analyzer:
 def describe(source: Source, stream: Stream, arguments: Arguments) -> Attributes:
     model, question, how = stream.analyzer.model, stream.question, stream.reader.preprocessing
     meaning = f"{how.meaning}; images are first {source.resizing}" if source.resizing else how.meaning
-    hints = {name: getattr(arguments.hints, name) for name in ("size", "key", "columns", "decimal", "header", "resize")}
+    hints = {name: getattr(arguments.hints, name) for name in ("size", "key", "columns", "decimal", "header")}
+    hints["resize"] = source.resize
     asked = {name: getattr(question, name) for name in ("contrast", "output", "position")}
     asked |= {name: _summary(getattr(question, name)) for name in ("region", "baseline", "background")}
     asked["top"] = question.top if question.top > 1 else None
     hints["sampling_rate"] = source.hints.sampling_rate
     extra = {"base": not np.isnan(stream.example.base[0]), "tokens": stream.example.tokens[0]}
-    extra |= dict.fromkeys(("label", "predicted", "confidence"), question.labels is not None)
+    extra |= dict.fromkeys(("label", "predicted", "confidence"), question.has_labels)
     versions = {package: _version(package) for package in ("keras", "tensorflow", "numpy", "zarr", "pillow")}
     attributes: Attributes = {
         "library": "lrp",
@@ -177,6 +213,7 @@ def describe(source: Source, stream: Stream, arguments: Arguments) -> Attributes
         "model": {"name": model.name, "weights_sha256": fingerprint(model)},
         "plan": describe_plan(stream),
         "head": stream.example.head,
+        "classes": _class_count(stream),
         "features": features_of(source, stream),
         "extra_arrays": [name for name, is_set in extra.items() if is_set],
         "layers": list(question.layers),
@@ -201,14 +238,17 @@ def features_of(source: Source, stream: Stream) -> list[str] | None:
 
 
 def describe_plan(stream: Stream) -> RuleFile:
-    """A rule of the user's own has no form in a rule file, and is noted by its repr."""
-    from lrp.rules import Z
+    """The plan as a rule file, which is empty for maps against references, since those use no rules.
+
+    A rule of the user's own has no form in a rule file, and is noted by its repr.
+    """
     from lrp.rules._json import to_json
 
-    plan = stream.analyzer.plan(stream.explainer.pack(stream.example.inputs), output=stream.question.output)
     described = json.loads(to_json({}))
-    is_difference = not np.isnan(stream.example.base[0])  # which the z-rule shares at every step
-    for step, rule in (dict.fromkeys(plan.rules, Z()) if is_difference else plan.rules).items():
+    if stream.question.baseline is not None or stream.question.background is not None:
+        return described
+    plan = stream.analyzer.plan(stream.explainer.pack(stream.example.inputs), output=stream.question.output)
+    for step, rule in plan.rules.items():
         try:
             described["rules"] += json.loads(to_json({step: rule}))["rules"]
         except Error:

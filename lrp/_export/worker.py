@@ -112,7 +112,9 @@ class Worker:
         stream, store = self.stream or self._load(setup), Store.find(location, writable=True)
         if store is None:
             raise Error(f"A worker does not see {location}. Give --out a path that all machines share, or a URL.")
-        if self.identity != (store.attributes["model"]["weights_sha256"], rules_in(store.attributes["plan"])):
+        weights, rules = self.identity
+        has_other_rules = bool(rules) and rules != rules_in(store.attributes["plan"])  # with references there are none
+        if weights != store.attributes["model"]["weights_sha256"] or has_other_rules:
             raise Error(
                 "A worker's copy of the model has other weights or another plan. Save the model as .keras and export "
                 "from that file, with its layers and their lrp.register() calls in --custom-objects."

@@ -279,11 +279,11 @@ def test_the_resizing_is_part_of_the_settings(analyzer):
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 30, 3), "uint8")).save("a.jpg")
     maps = lrp.export(analyzer, "a.jpg", "keras", resize="load_img")
     assert_same(maps[:], analyzer.explain(np.asarray(keras.utils.load_img("a.jpg", target_size=(6, 6)), "f")[None]))
-    with pytest.raises(lrp.Error, match="other preprocessing .none, resize load_img:nearest, and now none"):
+    with pytest.raises(lrp.Error, match="load_img:nearest, and now image_dataset:bilinear"):
         lrp.export(analyzer, "a.jpg", "keras")
     with pytest.raises(lrp.Error, match="load_img, as keras.utils.load_img .nearest"):
         lrp.export(analyzer, "a.jpg", "keras", resize="nearest")
-    lrp.export(analyzer, "a.jpg", "older")
+    lrp.export(analyzer, "a.jpg", "older", resize="antialias")
     del (root := json.loads(Path("older/zarr.json").read_text()))["attributes"]["preprocessing"]["resize"]
     Path("older/zarr.json").write_text(json.dumps(root))
     before = snapshot("older")

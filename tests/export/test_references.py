@@ -23,7 +23,8 @@ def test_a_baseline_is_exported_with_its_score(analyzer, x, kind):
     baseline = {"number": 100, "one": x[-1], "each": x[::-1]}[kind]
     maps, expected = lrp.export(analyzer, x, "maps", baseline=baseline), analyzer.explain(x, baseline=baseline)
     assert_same_with_base(maps[:], expected)
-    assert dict(maps[0].rules) == expected.rules
+    assert not maps[0].rules
+    assert maps.attributes["plan"]["rules"] == []
     np.testing.assert_allclose(maps.base, expected.base, rtol=1e-4, atol=1e-5)
     for mean in maps.mean_per_class().values():
         np.testing.assert_allclose(mean.relevance.sum(), mean.score - mean.base, atol=1e-4)

@@ -10,6 +10,7 @@ from keras import layers
 
 import lrp
 from lrp._analyzer.summaries import last_with_positions
+from lrp._data.labels import numbered
 
 from .models import seeded, snapshot
 
@@ -111,16 +112,18 @@ def test_labels_follow_the_folders_as_they_change(analyzer, x, format):
         return maps
 
     save(x, dog=[0, 1], owl=[2, 3])
-    with pytest.warns(UserWarning, match="has 3 classes, and there are samples in 2 folders"):
+    with pytest.raises(lrp.Error, match=r"has 3 classes, and the labels name only 2 \(dog, owl\)"):
         export()
+    save(x, cat=[])
+    assert export().label.tolist() == [1, 1, 2, 2]
     save(x, cat=[4], **{"dog/puppies": [5]})
     Path("data/dog/1.npy").rename("data/cat/1.npy")
     maps = export()
     assert maps.label.tolist() == [0, 0, 1, 1, 2, 2]
     np.testing.assert_array_equal(maps[[str(Path("data/owl/3.npy"))]].relevance, maps[5].relevance)
     shutil.rmtree("data/dog")
-    with pytest.warns(UserWarning, match="no longer among the inputs|samples in 2 folders"):
-        export()
+    with pytest.warns(UserWarning, match="no longer among the inputs"):
+        assert export().attributes["class_names"] == ["cat", "dog", "owl"]
     lrp.export(analyzer, x[:2], "maps", overwrite=True)
     assert not [path for path in Path("maps").rglob("*") if path.name in ("channels", "label")]
 
@@ -133,6 +136,12 @@ def test_numbered_folders_are_the_classes_unless_their_order_is_in_doubt(analyze
         lrp.export(analyzer, "data", "other", labels="folders")
 
 
+def test_some_of_many_numbered_folders_count_only_if_they_sort_as_numbers():
+    assert numbered(np.arange(2), ["02", "11"], 12).tolist() == [2, 11]
+    with pytest.raises(lrp.Error, match="sort as text"):
+        numbered(np.arange(2), ["0", "2"], 12)  # Keras counts 0, 1, 10, 11, 2
+
+
 def test_a_file_of_labels_is_no_sample_and_its_column_is_found(analyzer, x):
     save(x, all=[0, 1])
     Path("data/labels.csv").write_text("File;Target;Label\n1.npy;0;2\n0.npy;0;1\n")
@@ -142,6 +151,9 @@ def test_a_file_of_labels_is_no_sample_and_its_column_is_found(analyzer, x):
     assert (maps.label.tolist(), maps.attributes["class_names"]) == ([2, 0], ["cat", "dog", "owl"])
     with pytest.raises(lrp.Error, match="are words, such as 'cat'"):
         lrp.export(analyzer, "data", "other", target="data/labels.csv")
+    Path("data/labels.csv").write_text("filename,label\n1.npy,cat\n0.npy,owl\n")
+    with pytest.raises(lrp.Error, match="the labels name only 2"):
+        lrp.export(analyzer, "data", "other", labels="data/labels.csv")
 
 
 @pytest.mark.parametrize(
