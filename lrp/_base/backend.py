@@ -27,9 +27,19 @@ def require_tensorflow() -> None:
 
 
 def start_tensorflow() -> None:
-    """Turn oneDNN on and the log off, unless the user has set them. Only for our own commands and workers."""
-    if "tensorflow" in sys.modules:
-        return
+    """Start TensorFlow in a process that is ours: a command or a worker.
+
+    TF32 is turned off, since its rounding can switch a ReLU, which changes a map by far more than the rounding itself.
+    """
+    if "tensorflow" not in sys.modules:
+        _import_with_our_settings()
+    import tensorflow as tf
+
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def _import_with_our_settings() -> None:
+    """Turn oneDNN on and the log off, unless the user has set them."""
     for name, value in TENSORFLOW_SETTINGS.items():
         os.environ.setdefault(name, value)
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3":

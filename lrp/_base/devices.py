@@ -6,6 +6,13 @@ from contextlib import AbstractContextManager
 
 import tensorflow as tf
 
+_OUT_OF_MEMORY = (
+    "Dst tensor is not initialized",  # no room for a copy from the host
+    "RESOURCE_EXHAUSTED",  # the reason that is given for each of cuDNN's algorithms that has failed
+    "_STATUS_ALLOC_FAILED",  # from cuDNN and cuBLAS
+    "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",  # its name from cuDNN 9 on
+)
+
 
 def describe_device() -> str:
     """Where TensorFlow computes. It says only in its log that it has passed over a GPU."""
@@ -29,6 +36,7 @@ def without_tf32() -> AbstractContextManager[object]:
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    if isinstance(error, tf.errors.InternalError):  # no room for a copy from the host
-        return "Dst tensor is not initialized" in error.message
-    return isinstance(error, tf.errors.ResourceExhaustedError | MemoryError)
+    """Whether the error means that memory ran out. TensorFlow often says so only in the text of another error."""
+    if isinstance(error, tf.errors.ResourceExhaustedError | MemoryError):
+        return True
+    return isinstance(error, tf.errors.OpError) and any(sign in error.message for sign in _OUT_OF_MEMORY)
