@@ -21,6 +21,7 @@ from lrp._base import backend
 from lrp._base.errors import Error, explained
 from lrp._base.kinds import HEADS, Kind
 from lrp._base.nest import Nest
+from lrp._base.urls import shown
 from lrp._loading import from_tf_keras
 from lrp._plan.build import Choices
 from lrp._plan.plan import Plan
@@ -53,7 +54,7 @@ class Analyzer:
             model's last activation and its compiled loss tell.
         masks: the names of the inputs that only mask, so that all others are data. By default names and dtypes tell.
         preprocess: whether x goes through a keras-hub model's own preprocessor, as in `predict`. By default strings
-            and uint8 images do, and other images do not, with a warning.
+            and uint8 images do. Other images and sounds are refused, since they may be raw or preprocessed.
         jit_compile: compile with XLA, once for each shape of batch.
     """
 
@@ -90,7 +91,10 @@ class Analyzer:
     @_with_our_errors
     def plan(self, x: Nest = None, *, output: str | int | None = None) -> Plan:
         """Every step, its rule, and why it got that rule. `x` is optional if the model declares its input's shape."""
-        job = self._job(inputs.placeholder(self.model) if x is None else x, output=output)
+        if x is None:  # the placeholder is shaped as the model takes it, after any preprocessor
+            job = Job(self._traces, inputs.placeholder(self.model), Question(output=output), preprocess=False)
+        else:
+            job = self._job(x, output=output)
         return job.program.plan(heads.describe(job.program, job.meaning))
 
     @_with_our_errors
@@ -121,6 +125,7 @@ class Analyzer:
             weights: in place of `target`, an array shaped like the output. Relevance starts at weights × output.
             output: the name or index of the output, where the model has several.
             position: the index into the axis between batch and class, or one per sample; a tuple for several axes.
+                A negative one counts back from the sample's last step that is no padding.
             region: in place of `position`, a mask of the output's positions, or "predicted" for where the target wins.
             baseline: explain the difference from this reference: a number, one sample, or one for each sample.
             background: explain the mean difference from this batch of references.
@@ -185,8 +190,8 @@ class Analyzer:
     def explain_generation(self, prompt: str, tokens: int = 20, *, contrast: bool = True) -> Generation:
         """Let a keras-hub `CausalLM` go on from the prompt with its likeliest tokens, and explain each of them.
 
-        It stops after `tokens` of them, or at the end of the text. `contrast` is as in `explain`, but on by default,
-        since a language model's logits share a large offset.
+        It stops after `tokens` of them, or where the model's own `generate` does: at the end of the text or the turn.
+        `contrast` is as in `explain`, but on by default, since a language model's logits share a large offset.
         """
         return generate(self.model, partial(self.explain, contrast=contrast, progress=False), prompt, tokens)
 
@@ -305,7 +310,7 @@ def _tables(rules: Rules) -> list[Table]:
         return [table for item in rules for table in _tables(item)]
     if isinstance(rules, str):
         if rules not in presets.__all__:
-            raise Error(f"There is no preset named {rules!r}. Use one of {', '.join(presets.__all__)}.")
+            raise Error(f"There is no preset named {shown(rules)!r}. Use one of {', '.join(presets.__all__)}.")
         return [_preset(rules)]
     if isinstance(rules, Plan):
         return [{StepName(name): rule for name, rule in rules.rules.items()}]

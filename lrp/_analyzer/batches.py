@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from lrp._analyzer import doubts
+from lrp._analyzer import checks, doubts
 from lrp._analyzer.compiled import Compiled, Mode
 from lrp._analyzer.inputs import Batch
 from lrp._analyzer.references import References
@@ -82,6 +82,9 @@ def run_batches(
             pairs = np.minimum(np.arange(traced.fixed_batch or len(samples)) + begin, stop - 1)
             index = pairs // repeats if traced.fixed_batch or repeats > 1 else slice(begin, stop)
             inputs, others = batch.rows(index), references.rows(pairs) if references else []
+            checks.check_masks(traced.program, inputs)
+            if not references:
+                checks.check_pixels(traced.program, inputs)
             try:
                 shape, sizes, *results = compiled(
                     *inputs, *others, *(request.classes if a is None else a[index] for a in each), *shared
@@ -100,20 +103,8 @@ def run_batches(
                     raise Error(f"{problem} Lower batch_size=, or leave it out.") from error
                 size = compiled.fitting[sample_shapes] = len(samples) // 2
                 continue
-            seen = replace(outputs, shape=shape.tolist())
             if begin == 0 and None in outputs.shape[1:]:
-                request.check(seen)
-            found = doubts.about_inputs(traced.program, inputs, by_rules=not references)
-            found |= doubts.about_targets(traced.program, outputs.binary, request.contrast, results[1])
-            found |= doubts.about_scores(request.mode.start, request.mode.compared, results[0])
-            found |= doubts.about_scale(traced.program, compiled.stabilised, sizes)
-            if references and not request.mode.conditions:
-                found |= doubts.about_sums(results[0], results[2], results[4 : 4 + len(inputs)])
-            if request.position is not None:
-                found |= doubts.about_positions(traced.program, inputs, request.positions(seen)[index], seen.positions)
-            for topic in sorted(found.keys() - warned):
-                warn(found[topic])
-            warned.update(found)
+                request.check(replace(outputs, shape=shape.tolist()))
             if not np.isfinite(results[2]).all() and references:
                 raise Error(
                     "The model's score of a reference is not finite. Choose one that it can take, and not a blank one."
@@ -123,6 +114,17 @@ def run_batches(
                     f"The score or the relevance is not finite somewhere in samples {samples[0]} to {samples[-1]}. "
                     "Check the model for NaN weights and overflow; `audit` on a float64 copy may show the step."
                 )
+            found = doubts.about_scores(request.mode.start, request.mode.compared, results[0])
+            if not references:
+                found |= doubts.about_pixels(traced.program, inputs)
+                found |= doubts.about_bounds(traced.program, inputs)
+                found |= doubts.about_targets(traced.program, outputs.binary, results[1])
+                found |= doubts.about_scale(traced.program, compiled.stabilised, sizes)
+            elif not request.mode.conditions and not request.mode.audit:
+                checks.check_sums(results[0], results[2], results[4 : 4 + len(inputs)], sizes.max())
+            for topic in sorted(found.keys() - warned):
+                warn(found[topic])
+            warned.update(found)
             yield samples, results
             advance(len(samples))
             begin = stop

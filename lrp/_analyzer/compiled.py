@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lrp._analyzer import doubts, hidden, ids
+from lrp._analyzer import checks, doubts, hidden, ids
 from lrp._analyzer.differences import DifferenceWalk
 from lrp._analyzer.start import Start
 from lrp._analyzer.walk import Arrived, Walk, forward, steps_below
@@ -20,7 +21,6 @@ from lrp._graph.primitives import Recurrent
 from lrp._graph.run import Run
 from lrp._plan.build import Program
 from lrp._trace.check import check_sizes
-from lrp._trace.intercept import LOCK
 
 # Compiling takes as long as ten or more runs without it, so the first few runs go operation by operation.
 EAGER_RUNS = 2
@@ -49,9 +49,9 @@ class Mode:
 class Compiled:
     """Takes the inputs and any references, then the weights or the target, place and contrast, then the channels.
 
-    Returns the logits' shape and the sizes of the `stabilised` steps, then the score, the target, the references'
-    score, the accounts, and the relevance of the inputs and of the layers. For several classes or concepts, the latter
-    gain a leading axis.
+    Returns the logits' shape and the sizes of the `stabilised` steps or, with references, of the scores' terms. Then
+    come the score, the target, the references' score, the accounts, and the relevance of the inputs and of the layers.
+    For several classes or concepts, the latter gain a leading axis.
     """
 
     def __init__(self, program: Program, mode: Mode, head: str, jit_compile: bool) -> None:
@@ -77,13 +77,14 @@ class Compiled:
         # A user's function that cannot be compiled must fail at once, and not in the third batch.
         at_once = jit_compile or program.runs_users_code or _has_long_loop(program)
         self._eager_runs = 0 if at_once else EAGER_RUNS
+        self._compiling = threading.Lock()
         self._function: Callable[..., list[Tensor]] | None = None
 
     def __call__(self, *arrays: Tensor) -> list[np.ndarray]:
         ways = np.size(arrays[-1 if self.mode.concepts else self._first_choice]) if self.mode.several else 1
         self._eager_runs -= math.ceil(ways / _WAYS_PER_RUN)
         if self._eager_runs < 0 and self._function is None:
-            with LOCK:
+            with self._compiling:
                 function = tf.function(self._run, autograph=False, jit_compile=self.jit_compile or None)
                 self._function = self._function or function.get_concrete_function(*self.specs)
         tensors = (tf.constant(array, spec.dtype) for array, spec in zip(arrays, self.specs, strict=True))
@@ -113,6 +114,7 @@ class Compiled:
             reference = Run(graph, dict(zip(graph.inputs, arguments[at // 2 : at], strict=True)))
             walk, before = DifferenceWalk(program, run, reference, self.wanted, mode.audit), reference[graph.output]
             runs.append(reference)
+            sizes = tf.stack([checks.size_of_terms(each) for each in runs])
         else:
             if mode.concepts:
                 lower = steps_below(program, self.conditions[0].values)

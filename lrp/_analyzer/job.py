@@ -7,7 +7,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from lrp._analyzer import batches, heads, inputs, references, shifts
+from lrp._analyzer import batches, checks, heads, inputs, positions, references, shifts
 from lrp._analyzer.compiled import Compiled
 from lrp._analyzer.references import References
 from lrp._analyzer.request import Outputs, Question, Request
@@ -19,26 +19,39 @@ from lrp._base.nest import Nest
 from lrp._base.options import checked_count
 from lrp._base.tensors import relevance_dtype
 from lrp._plan.plan import describe
-from lrp._results import Explanation, Ledger, Row
+from lrp._results import Asked, Explanation, Ledger, Row
 from lrp._terms import Translation, translate, vectorised
-from lrp.rules import Z
+from lrp._trace.samples import close
 
 
 class Job:
     def __init__(self, traces: Traces, x: Nest, question: Question, preprocess: bool | None) -> None:
-        model, self.question = traces.model, question
-        self.terms = translate(
-            model, Translation(x, question.baseline, question.background, question.position), preprocess
+        self.question = question
+        asked = Translation(
+            x, question.baseline, question.background, question.position, question.weights, question.region
         )
-        self.given = replace(inputs.read(model, self.terms.x), all_data=self.terms.all_data)
-        self.request = Request(len(self.given), replace(question, position=self.terms.position))
+        self.terms = terms = translate(traces.model, asked, preprocess)
+        model = traces.model
+        if terms.border is not None:
+            traces = traces.with_border(terms.border)
+        self.given = replace(inputs.read(traces.model, terms.x), all_data=terms.all_data)
+        translated = replace(question, position=terms.position, weights=terms.weights, region=terms.region)
+        self.request = Request(len(self.given), translated)
         self.traced = traces.get(self.given, question.output)
         self.program = self.traced.program
         self.meaning = heads.meaning(model, self.program, traces.choices.head)
-        compared = references.read(model, self.program, self.given, self.terms.baseline, self.terms.background)
+        self.outputs = Outputs(self.program.graph.output.shape.as_list(), self.program.class_axis, self.meaning)
+        compared = references.read(traces.model, self.program, self.given, terms.baseline, terms.background)
         if compared:
             references.check_rules(traces.choices)
         self.batch, self.references = self._vectorised(compared)
+
+    def positions(self) -> np.ndarray:
+        """A row for each sample, and a column for each axis between batch and class. Padding is not counted."""
+        asked = self.request.positions(self.outputs)
+        if self.program.padding is None or self.request.position is None:
+            return asked
+        return positions.among_real_steps(self.traced, self.batch, asked[:, 0], self._batch_size())[:, None]
 
     def gather(self, jit_compile: bool, method: type[Compiled]) -> tuple[Compiled, list[np.ndarray]]:
         compiled, results = self._start(jit_compile, method)
@@ -93,8 +106,9 @@ class Job:
             layers = {name: each[0] if len(each) == 1 else each for name, each in calls.items()}
             layers |= dict(zip([VERDICT], remaining, strict=False))  # only a summary has one
             relevance, x = nest.filled(self.given.given, maps[:count]), self.given.given
-            rules = dict.fromkeys(self.program.rules, Z()) if self.references else dict(self.program.rules)
+            rules = {} if self.references else dict(self.program.rules)
             plain = Explanation(relevance, score, target, x, rules, layers, self.meaning.head, _against=against)
+            plain = replace(plain, _asked=self._asked())
             explanations.append(self._restored(replace(plain, base=base) if self.references else plain))
         return explanations
 
@@ -116,7 +130,7 @@ class Job:
             Row(
                 row.name,
                 row.kind.value,
-                describe(row.rule and Z() if self.references else row.rule),
+                "rescale" if self.references and row.rule else describe(row.rule),
                 *accounts[:, at].T,
             )
             for at, (step, row) in enumerate(steps.items())
@@ -128,9 +142,12 @@ class Job:
         self, jit_compile: bool, method: type[Compiled] = Compiled
     ) -> tuple[Compiled, Iterator[tuple[np.ndarray, list[np.ndarray]]]]:
         program, request, traced = self.program, self.request, self.traced
-        outputs = Outputs(program.graph.output.shape.as_list(), program.class_axis, self.meaning)
+        outputs = self.outputs
         request.check(outputs)
         request.check_meaning(outputs)
+        checks.check_question(program, len(self.batch), outputs.binary, request.contrast)
+        if request.position is not None:
+            request.position = tuple(self.positions().T)
         for assumption in program.assumptions:
             if assumption.warns:
                 warn(assumption.text)
@@ -141,22 +158,46 @@ class Job:
         request.check_channels(compiled)
         return compiled, batches.run_batches(traced, compiled, self.batch, self.references, request, outputs, size)
 
+    def _batch_size(self) -> int:
+        return batches.batch_size(self.traced, self.batch, self.request.mode, self.question.batch_size)
+
+    def _asked(self) -> Asked:
+        per_sample, _ = self.request.arguments(self.outputs)
+        part = np.asarray(per_sample[-1])
+        return Asked(
+            self.question.output, self.request.mode.start, part, self.request.contrast, self.terms.preprocessed
+        )
+
     def _vectorised(self, compared: References | None) -> tuple[inputs.Batch, References | None]:
         """The samples and the references, with tokens in place of the strings that the model splits."""
-        both = [self.given, *([compared.batch] if compared else [])]
+        if compared is None:
+            return self._with_tokens(self.given)[0], None
+        batch, reference_batch = self._with_tokens(self.given, compared.batch)
+        (alone,) = self._with_tokens(self.given)
+        if [x.shape for x in alone.arrays] != [x.shape for x in batch.arrays]:
+            self._check_padding_is_ignored(alone, batch)
+        return batch, replace(compared, batch=reference_batch)
+
+    def _with_tokens(self, *given: inputs.Batch) -> list[inputs.Batch]:
+        """All are padded to one length."""
+        result = list(given)
         for place, cut in self.program.cuts.items():
-            codes = vectorised.codes(cut, *(batch.arrays[place] for batch in both))
-            unmasked = compared and self.program.padding is None
-            if unmasked and vectorised.codes(cut, self.given.arrays[place])[0].shape != codes[0].shape:
-                warn(
-                    "A reference is longer than the texts, and the model does not mask the padding that they get, so "
-                    "their scores may not be its predictions. Give the TextVectorization an output_sequence_length."
+            codes = vectorised.codes(cut, *(batch.arrays[place] for batch in given))
+            dtype = cut.node.output.dtype.name
+            result = [batch.with_array(place, each, dtype) for batch, each in zip(result, codes, strict=True)]
+        return result
+
+    def _check_padding_is_ignored(self, alone: inputs.Batch, padded: inputs.Batch) -> None:
+        """A longer reference makes the texts longer too, and that must not change their own outputs."""
+        size = batches.batch_size(self.traced, padded, self.request.mode, self.question.batch_size)
+        both = (self.traced.evaluate(self.program.graph.output, batch, size) for batch in (alone, padded))
+        for own, longer in zip(*both, strict=True):
+            if not close(longer, own, 1e-4):
+                raise Error(
+                    "A reference is longer than the texts, and padding them to its length would change the model's "
+                    "output. Use references that are no longer than the longest text, or a model whose "
+                    "TextVectorization has an output_sequence_length."
                 )
-            both = [
-                batch.with_array(place, each, cut.node.output.dtype.name)
-                for batch, each in zip(both, codes, strict=True)
-            ]
-        return both[0], compared and replace(compared, batch=both[1])
 
     def _restored(self, explanation: Explanation) -> Explanation:
         if self.program.cuts and len(self.batch.arrays) == 1:

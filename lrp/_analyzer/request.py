@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from lrp._analyzer.compiled import Compiled, Mode
 from lrp._analyzer.heads import Meaning
 from lrp._analyzer.start import PREDICTED
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
 from lrp._base.nest import Nest
 
 Shape = Sequence[int | None]
@@ -122,8 +122,8 @@ class Request:
         self.places(outputs)
 
     def check_meaning(self, outputs: Outputs) -> None:
-        """A request that makes no sense is an error where the user has said what the head is, and else a warning."""
-        head, why, certain = outputs.meaning
+        """Refuse a request that makes no sense for what the output's units mean."""
+        head, why, chosen = outputs.meaning
         if self.weights is not None or outputs.units == 1:
             return
         if head == "regression" and self.target is None and self.classes is None:
@@ -132,9 +132,9 @@ class Request:
             problem = "so its units are no rivals, and contrast=True means nothing. Leave it out, or pass weights="
         else:
             return
-        if certain:
+        if chosen:
             raise Error(f"The output is {head}, {why}, {problem}.")
-        warn(f'The output is taken for {head}, {why}, {problem}; or use head="multiclass".')
+        raise Error(f'The output is taken for {head}, {why}, {problem}. If they are classes, use head="multiclass".')
 
     def check_channels(self, compiled: Compiled) -> None:
         for condition in compiled.conditions:

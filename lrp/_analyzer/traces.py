@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,19 +16,22 @@ from lrp._analyzer.inputs import Batch
 from lrp._base import nest, private_api
 from lrp._base.devices import is_out_of_memory
 from lrp._base.errors import Error, UnsupportedError, summary
-from lrp._graph.graph import Call
+from lrp._base.nest import Nest
+from lrp._graph.graph import Call, Value
+from lrp._graph.run import Run
 from lrp._plan.build import Choices, Program, build
 from lrp._plan.selectors import identity
+from lrp._terms.border import Border
 from lrp._trace.check import ShapeError, call_eagerly, fewest_samples
 from lrp._trace.fingerprint import Fingerprint, fingerprint
-from lrp._trace.intercept import LOCK
 from lrp._trace.known import is_built_in
-from lrp._trace.record import TraceError, trace
+from lrp._trace.record import TraceError, digest, trace
 from lrp._trace.refusals import Refusal, unsupported
 from lrp._trace.settings import Settings
 
 Shapes = list[tuple[int | None, ...]]
 
+_TRACING = threading.RLock()  # one for all models, since they may share layers that are not built yet
 _MOST_TRACES = 16  # a model that only traces for fixed sizes needs one per size
 _MOST_SHARED = 8  # kept with the model after their analyzers are gone
 
@@ -40,11 +44,37 @@ class Traced:
     shapes: Shapes
     program: Program
     settings: Settings
+    specs: Nest  # of the inputs that it was traced with
+    state: Fingerprint | None  # of all that the model's code can read, where that can be compared
+    digest: bytes | None  # of the traced operations, where it cannot
     compiled: dict[tuple[Mode, str, bool], Compiled] = field(default_factory=dict)
 
     @property
     def fixed_batch(self) -> int | None:
         return self.shapes[0][0]
+
+    def is_current(self, model: keras.Layer, state: Fingerprint | None) -> bool:
+        """Whether the model, whose fingerprint is now `state`, still computes what was traced."""
+        if not self.settings.are_current() or state != self.state:
+            return False
+        if state is not None:
+            return True
+        try:
+            return digest(model, self.specs) == self.digest
+        except TraceError:  # a new trace then says what is wrong
+            return False
+
+    def evaluate(self, value: Value, batch: Batch, size: int) -> Iterator[np.ndarray]:
+        """One of the model's tensors, for `size` samples at a time."""
+        size = self.fixed_batch or size
+        for begin in range(0, len(batch), size):
+            count = min(size, len(batch) - begin)
+            rows = np.minimum(begin + np.arange(self.fixed_batch or count), len(batch) - 1)
+            try:
+                result = np.asarray(Run.on(self.program.graph, batch.rows(rows))[value])
+            except tf.errors.OpError as error:
+                raise cannot_run(batch, error) from error
+            yield result[:count] if self.fixed_batch else result
 
     def serves(self, key: object, batch: Batch) -> bool:
         pairs = zip(self.shapes, batch.arrays, strict=False)
@@ -58,7 +88,6 @@ class _Shared:
     """A trace for other analyzers, with what must be the same for them to get just that trace by themselves."""
 
     traced: Traced
-    state: Fingerprint
     attempt: object  # the first that was made
     zeros: list[keras.Variable]  # weights that may have hidden from the checks what a user's layer does
     rules: object
@@ -68,29 +97,38 @@ class Traces:
     def __init__(self, model: keras.Layer, choices: Choices) -> None:
         self.model, self.choices = model, choices
         self._traced: list[Traced] = []
+        self._bordered: dict[Border, Traces] = {}
+
+    def with_border(self, border: Border) -> Traces:
+        """The traces of the same model with a step in front that pads its images."""
+        with _TRACING:
+            if border not in self._bordered:
+                if len(self._bordered) == _MOST_TRACES:
+                    del self._bordered[next(iter(self._bordered))]
+                self._bordered[border] = Traces(border.around(self.model), self.choices)
+            return self._bordered[border]
 
     def get(self, batch: Batch, output: str | int | None) -> Traced:
         said = self._masks(batch), self.choices.head == "regression"
         key = repr(output), repr(nest.apply(np.ndim, batch.given)), tuple(batch.dtypes), said
-        if found := self._find(key, batch):
-            return found
-        with LOCK:
-            if not (found := self._find(key, batch)):
-                self._traced = [traced for traced in self._traced if traced.settings.are_current()]
-                found = self._share(key, batch, output)
-                self._traced = [found, *self._traced[: _MOST_TRACES - 1]]
+        state = fingerprint(self.model)
+        for traced in self._traced:
+            if traced.serves(key, batch) and traced.is_current(self.model, state):
+                return traced
+        with _TRACING:
+            others = [each for each in self._traced if not each.serves(key, batch)]
+            self._traced = [each for each in others if each.state == state and each.settings.are_current()]
+            found = self._share(key, batch, output, state)
+            self._traced = [found, *self._traced[: _MOST_TRACES - 1]]
             return found
 
     def _masks(self, batch: Batch) -> tuple[str, ...] | None:
         return () if batch.all_data and self.choices.masks is None else self.choices.masks
 
-    def _find(self, key: object, batch: Batch) -> Traced | None:
-        return next((each for each in self._traced if each.serves(key, batch) and each.settings.are_current()), None)
-
-    def _share(self, key: object, batch: Batch, output: str | int | None) -> Traced:
+    def _share(self, key: object, batch: Batch, output: str | int | None, state: Fingerprint | None) -> Traced:
         """Another analyzer's trace if the model is as it was then, or else a new one that is offered to others."""
-        kept, state = private_api.attached(self.model), fingerprint(self.model)
-        shared = kept["traces"] = [each for each in kept.get("traces", []) if each.state == state and _holds(each)]
+        kept = private_api.attached(self.model)
+        shared = kept["traces"] = [each for each in kept.get("traces", []) if _holds(each, state)]
         if state is None:
             return self._trace(key, batch, output)
         attempt, rules = next(self._attempts(key, batch)), identity(self.choices.rules)
@@ -105,9 +143,7 @@ class Traces:
         if not found:
             traced = self._trace(key, batch, output)
             is_stock = all(is_built_in(call.layer) for call in traced.program.calls)
-            found = _Shared(
-                traced, state, attempt, [] if is_stock else list(filter(_is_zero, self.model.weights)), rules
-            )
+            found = _Shared(traced, attempt, [] if is_stock else list(filter(_is_zero, self.model.weights)), rules)
         # What is compiled from a user's function holds whatever that read at the time.
         own = found.traced.program.runs_users_code
         offered = replace(found, traced=replace(found.traced, compiled={}), rules=object()) if own else found
@@ -115,7 +151,7 @@ class Traces:
         return found.traced
 
     def _trace(self, key: object, batch: Batch, output: str | int | None) -> Traced:
-        sample, before = batch.rows(slice(1)), Settings(self.model)
+        sample = batch.rows(slice(1))
         # A subclassed model makes its weights in its first call, which must not be a traced one.
         unbuilt = None in batch.declared and not (self.model.built and private_api.was_called(self.model))
         failure = Exception()
@@ -124,11 +160,13 @@ class Traces:
             try:
                 if unbuilt and not all(layer.built for layer in private_api.all_layers(self.model)):
                     self._call(batch, specs)
-                traced = trace(self.model, nest.filled(batch.given, specs), self._masks(batch))
+                nested = nest.filled(batch.given, specs)
+                traced = trace(self.model, nested, self._masks(batch))
                 program = build(traced, output, self.choices, sample, shapes[0][0] or 0)
-                settings = before if before.are_current() and not unbuilt else Settings(self.model)
-                settings.forget_counters(before)
-                return Traced(key, shapes, program, settings)
+                # Only now, since the first call may have built layers.
+                state = fingerprint(self.model)
+                operations = digest(self.model, nested) if state is None else None
+                return Traced(key, shapes, program, Settings(self.model), nested, state, operations)
             except (TraceError, ShapeError, tf.errors.OpError) as error:
                 # Once the model has been traced, a later attempt that fails to trace does so because of the input.
                 if not (isinstance(failure, tf.errors.OpError) and isinstance(error, TraceError)):
@@ -184,8 +222,10 @@ class Traces:
                 yield list(dtypes), list(shapes)
 
 
-def _holds(shared: _Shared) -> bool:
-    return shared.traced.settings.are_current() and all(map(_is_zero, shared.zeros))
+def _holds(shared: _Shared, state: Fingerprint | None) -> bool:
+    traced = shared.traced
+    is_same = state is not None and traced.state == state and traced.settings.are_current()
+    return is_same and all(map(_is_zero, shared.zeros))
 
 
 def _is_zero(weight: keras.Variable) -> bool:

@@ -1,6 +1,8 @@
 """Every use of private Keras and TensorFlow API, so that a new release breaks one small module and its test."""
 
+import copy
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from typing import Any
@@ -9,8 +11,12 @@ import keras
 import tensorflow as tf
 from keras.src.api_export import get_symbol_from_name
 from keras.src.backend.tensorflow.rnn import cudnn_ok
+from keras.src.ops.node import Node
 from keras.src.saving.serialization_lib import SafeModeScope
+from keras.src.utils.tracking import Tracker
 from tensorflow.python.util import _pywrap_util_port
+
+BUILD_METHODS = ("build", "_maybe_build")  # by which a layer makes its weights
 
 _CHANGE_THE_CALL = {"name", "built", "autocast", "_layers", "_dtype_policy", "_trainable", "_supports_masking"}
 _TRACKING = re.compile(r"_self_(unconditional|update|name_based|saveable)_.*|_nodes_by_depth")
@@ -45,6 +51,34 @@ def stored_arguments(operation: keras.Operation) -> list[object]:
     """The constants with which a Functional model calls its layers."""
     nodes = (node for nodes in getattr(operation, "_nodes_by_depth", {}).values() for node in nodes)
     return [x for node in nodes for x in node.arguments._flat_arguments if not isinstance(x, keras.KerasTensor)]
+
+
+def functional_forms(layers: list[keras.Layer]) -> list[keras.Layer]:
+    """The Functional models through which the Sequential ones among these layers run. They count as no layers."""
+    forms = (layer._functional for layer in layers if isinstance(layer, keras.Sequential))
+    return [form for form in forms if form is not None]
+
+
+def is_node(value: object) -> bool:
+    """Whether this is one call of a layer in the graph of a Functional model."""
+    return isinstance(value, Node)
+
+
+def with_operation(node: Node, replace: Callable[[object], object]) -> Node:
+    """A copy of the node that calls `replace(layer)` in place of its layer."""
+    changed = copy.copy(node)
+    changed.operation = replace(node.operation)
+    return changed
+
+
+def stop_tracking(layer: keras.Layer) -> None:
+    """Keep a shallow copy of a layer from registering its new attributes with the original."""
+    vars(layer)["_tracker"] = Tracker({})
+
+
+def body_of(call: tf.Operation) -> tf.Graph:
+    """The graph of the `tf.function` that this operation calls, with its `inputs` and `outputs`."""
+    return call.graph._get_function(call.get_attr("f").name).graph
 
 
 def attached(model: keras.Layer) -> dict[str, Any]:

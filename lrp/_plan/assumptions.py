@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lrp._base.kinds import HAS_KERNELS
-from lrp._graph.graph import Graph, Level, Node, Value
+from lrp._graph.graph import Call, Graph, Level, Node, Value
 from lrp._graph.operations import OneHot, is_rectifier
 from lrp._graph.primitives import Input
 from lrp._plan.outline import Rows
 from lrp._trace.check import Unchecked
-from lrp._trace.record import Trace
+from lrp._trace.record import Training
 from lrp._trace.refusals import place
-from lrp.rules import AlphaBeta, ZPlus
+from lrp.rules import ZB, AlphaBeta, Rule, ShareStride, SignedZB, ZPlus
 
 
 class Assumption(NamedTuple):
@@ -55,14 +55,29 @@ def _numbers(value: Value, nodes: list[Node]) -> set[Value]:
     return found
 
 
-def about_training(trace: Trace) -> Iterator[Assumption]:
-    if names := list(dict.fromkeys(call.path for call in trace.pinned)):
+def about_training(training: Training) -> Iterator[Assumption]:
+    if names := paths_of(training.switched_off):
         yield Assumption(
-            f"The model calls {some_of(names)} with training=True, which is overridden: dropout is off, and batch norm "
-            "uses its stored statistics. To explain the statistics of each sample, use GroupNormalization(groups=-1) "
-            "in that place; to silence this, leave training=True out.",
+            f"The model calls {some_of(names)} with training=True, so each prediction is another random draw. The map "
+            "is that of the model with this randomness off. To silence this, leave training=True out.",
             warns=True,
         )
+    if names := paths_of(training.batch_norms):
+        yield Assumption(
+            f"The model calls {some_of(names)} with training=True, so its output depends on the whole batch. The map "
+            "is that of this sample in a batch of its own. GroupNormalization(groups=-1) does the same in any batch.",
+            warns=True,
+        )
+    if names := paths_of(training.ignored):
+        yield Assumption(
+            f"The model was built to call {some_of(names)} with training=True, but this release of Keras drops that in "
+            "predict(), and so does the map. To silence this, leave training=True out.",
+            warns=True,
+        )
+
+
+def paths_of(calls: Iterable[Call]) -> list[str]:
+    return list(dict.fromkeys(call.path for call in calls))
 
 
 def about_checks(findings: Iterable[object]) -> Iterator[Assumption]:
@@ -81,11 +96,17 @@ def one_sided_top(graph: Graph, reached: Rows) -> list[str]:
     signed, found = {graph.output}, []
     for step, row in reversed(reached.items()):
         if step.node.output in signed and not is_rectifier(step.node):
-            if isinstance(row.rule, ZPlus | AlphaBeta):
+            if _shares_by_what_raises(row.rule):
                 found.append(row.name)
             elif step.kind not in HAS_KERNELS:
                 signed.update(step.inputs)
     return found
+
+
+def _shares_by_what_raises(rule: Rule | None) -> bool:
+    while isinstance(rule, ShareStride):
+        rule = rule.rule
+    return isinstance(rule, ZPlus | AlphaBeta | ZB) and not isinstance(rule, SignedZB)
 
 
 def about_signs(names: list[str]) -> Iterator[Assumption]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -14,7 +15,7 @@ from lrp._base.devices import without_tf32
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._graph.graph import Call, Graph, Value
-from lrp._graph.primitives import Recurrent, Registered
+from lrp._graph.primitives import Input, Recurrent, Registered
 from lrp._graph.run import Run
 from lrp._plan.assumptions import (
     Assumption,
@@ -23,6 +24,7 @@ from lrp._plan.assumptions import (
     about_signs,
     about_training,
     one_sided_top,
+    paths_of,
 )
 from lrp._plan.footprint import Footprint
 from lrp._plan.outline import Rows, outline
@@ -37,6 +39,7 @@ from lrp._steps.roles import is_probability
 from lrp._steps.search import Search
 from lrp._steps.step import Step, Unsupported
 from lrp._trace.check import ShapeError, check, fewest_samples
+from lrp._trace.padding import Padding, of_output
 from lrp._trace.record import Trace
 from lrp._trace.refusals import Refusal, refused, unsupported, without_rule
 from lrp._trace.samples import is_hand_written, reorders_samples, values_in_order
@@ -64,7 +67,8 @@ class Program:
     about_trace: Sequence[Assumption]
     calls: Mapping[Call, Nest]
     output: tuple[int, set[str]]  # its place among the model's outputs, and the names that it goes by
-    padding: Value | None
+    padding: Padding | None
+    batch_norms: Sequence[str]  # those that use the statistics of their batch
     footprint: Footprint
     reorders_samples: bool
     in_order: Collection[Value]  # whose samples lie one after another all the same
@@ -104,6 +108,11 @@ class Program:
             or not all(getattr(f, "__module__", "").startswith(("keras.", "tensorflow.")) for f in activations)
             or not all(runs_no_users_code(row.rule) for row in self.rows.values() if row.rule)
         )
+
+    def input_name(self, value: Value) -> str:
+        given = self.graph[value].op
+        assert isinstance(given, Input)
+        return given.key
 
     def plan(self, *said: str) -> Plan:
         shown = {step: row for step, row in self.rows.items() if not step.trivial}
@@ -153,10 +162,11 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
         graph,
         graph.head.class_axis if graph.head else channel_axis(graph, graph.output),
         rows,
-        [*about_training(trace), *about_checks(findings)],
+        [*about_training(trace.training), *about_checks(findings)],
         trace.calls,
         output=(list(keys.values()).index(True), names | {key for key in keys if keys[key]}),
-        padding=None if trace.padding is None or refused(graph.ancestors([trace.padding])) else trace.padding,
+        padding=_padding(trace, written),
+        batch_norms=paths_of(trace.training.batch_norms),
         footprint=Footprint(graph, activations, copies or 1),
         reorders_samples=reorders_samples(written),
         in_order=values_in_order(written),
@@ -164,6 +174,14 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
         shifts_input=any(shifts_input(graph, step) for step in steps),
         cuts=cuts,
     ).with_rules(choices.rules)
+
+
+def _padding(trace: Trace, graph: Graph) -> Padding | None:
+    if graph.output.shape.rank != 3:
+        return None
+    layer_outputs = {y for y in keras.tree.flatten(list(trace.calls.values())) if isinstance(y, Value)}
+    padding = of_output(graph, trace.paddings, layer_outputs)
+    return None if padding is None or refused(graph.ancestors([padding.mask])) else padding
 
 
 def _assigned(

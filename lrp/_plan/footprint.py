@@ -1,4 +1,4 @@
-"""How much memory a sample's activations take. With attention, it grows faster than the sample does."""
+"""How much memory a sample and its activations take. With attention, it grows faster than the sample does."""
 
 import math
 from contextlib import suppress
@@ -21,6 +21,6 @@ class Footprint:
         if numbers > 1.25 * self._largest:
             run = Run.on(self._graph, [x.repeat(self._rows, 0) for x in sample])
             with suppress(tf.errors.OpError):  # explaining the sample then says what is wrong with it
-                cells = sum(math.prod(run[value].shape) for value in self._activations)
+                cells = sum(math.prod(run[value].shape) for value in (*self._graph.inputs, *self._activations))
                 self._largest, self._bytes_per_number = numbers, 4 * cells / self._rows / numbers
         return self._bytes_per_number * numbers

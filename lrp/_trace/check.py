@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from lrp._base import nest, private_api
-from lrp._base.devices import may_use_tf32, without_tf32
+from lrp._base.devices import is_out_of_memory, may_use_tf32, without_tf32
 from lrp._base.errors import Error, summary
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, shape_of
@@ -20,8 +20,8 @@ from lrp._graph.graph import Call, Graph, Value
 from lrp._graph.primitives import Handle, Linear
 from lrp._graph.run import Run
 from lrp._linear.convolution import Convolution
-from lrp._trace import known, registry
-from lrp._trace.intercept import LOCK, functions_inlined, infer, intercepted
+from lrp._trace import known, recurrent, registry
+from lrp._trace.intercept import infer, intercepted
 from lrp._trace.record import Trace
 from lrp._trace.refusals import Refusal
 from lrp._trace.samples import close, is_hand_written, largest, misplaced_mask, mixing_call
@@ -122,7 +122,7 @@ def _unreproduced(trace: Trace, example: Run, weights: Weights) -> list[Refusal 
     def cells(call: Call) -> int:
         return sum(math.prod(n or 1 for n in x.shape) for x in _values(trace.substituted[call]))
 
-    with LOCK, keras.StatelessScope(weights):
+    with keras.StatelessScope(weights):
         found = ((_compare(trace, min(calls, key=cells), example), calls) for calls in kinds.values())
         return [each._replace(call=call) for each, calls in found if each for call in calls]
 
@@ -164,11 +164,13 @@ def _compare(trace: Trace, call: Call, example: Run) -> Refusal | Unchecked | No
     if isinstance(layer, keras.layers.RNN) and args and args[0].shape[1] > _MOST_STEPS:
         shorten = partial(keras.tree.map_structure, lambda x: x if x is None else x[:, :_MOST_STEPS])
         args, kwargs = (shorten(args[0]), *args[1:]), {**kwargs, "mask": shorten(kwargs.get("mask"))}
-        ours = keras.tree.flatten(known.rewrites(layer)[layer](known.apply, layer, *args, **kwargs))
+        ours = keras.tree.flatten(recurrent.rnn(known.apply, layer, *args, **kwargs))
     try:
-        with intercepted(layer):
-            theirs = keras.tree.flatten(layer(*args, **kwargs))
+        with intercepted(layer) as copies:
+            theirs = keras.tree.flatten(copies[layer](*args, **kwargs))
     except _NO_KERNEL as error:
+        if is_out_of_memory(error):
+            raise
         expected = getattr(layer, "data_format", None) == "channels_first"
         return Unchecked(call, f"Keras cannot run it here ({summary(error)})", expected)
     except ValueError as error:  # Keras objects to this input, such as one that is smaller than a kernel
@@ -212,13 +214,14 @@ def call_eagerly(model: keras.Layer, x: Nest) -> tuple[Nest, dict[keras.Layer, l
     """What the model and each call of each layer return. Known layers run as primitives, which run anywhere."""
     results: dict[keras.Layer, list[Nest]] = {}
 
-    def handle(layer: keras.Layer, original: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
-        rewritten = layer in rewrites and not registry.lookup(layer)
-        outputs = (partial(rewrites[layer], known.apply, layer) if rewritten else original)(*args, **kwargs)
+    def handle(layer: keras.Layer, copy: keras.Layer, call: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
+        rewrite = known.rewrite(layer)
+        if rewrite and not registry.lookup(layer):
+            call = partial(rewrite, known.apply, copy)
+        outputs = call(*args, **kwargs)
         results.setdefault(layer, []).append(outputs)
         return outputs
 
-    with LOCK:
-        rewrites = known.rewrites(model)
-        with intercepted(model, handle), functions_inlined():
-            return infer(model, x), results
+    with intercepted(model, handle) as copies:
+        copies.opens_functions = True
+        return infer(copies[model], x), results

@@ -1,4 +1,4 @@
-"""Run a model in inference mode with a hand on every layer's call, and leave it as it was found."""
+"""Run copies of a model's layers as `predict` runs the model, with a hook on every layer's call."""
 
 import inspect
 import threading
@@ -7,19 +7,25 @@ from contextlib import contextmanager
 from functools import wraps
 
 import keras
-import tensorflow as tf
 
 from lrp._base import nest, private_api
 from lrp._base.nest import Nest
+from lrp._trace.copies import Copies
 
-# Intercepting changes layer instances for a moment, and models may share layers.
-LOCK = threading.RLock()
+# Takes the user's layer, its copy, the copy's own call, and that call's positional and keyword arguments.
+Handler = Callable[[keras.Layer, keras.Layer, Callable[..., Nest], Nest, Nest], Nest]
 
-# Takes the layer, its own call, and that call's positional and keyword arguments.
-Handler = Callable[[keras.Layer, Callable[..., Nest], Nest, Nest], Nest]
+# They hand `training` on to their own layers or functions, or change their weights by it.
+_NOT_ONLY_RANDOM = (
+    keras.Model,
+    keras.layers.Lambda,
+    keras.layers.Pipeline,
+    keras.layers.SpectralNormalization,
+    keras.layers.TimeDistributed,
+)
 
 
-def call_as_it_is(layer: keras.Layer, call: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
+def call_as_it_is(layer: keras.Layer, copy: keras.Layer, call: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
     return call(*args, **kwargs)
 
 
@@ -34,86 +40,66 @@ def infer(model: keras.Layer, x: Nest) -> Nest:
 
 @contextmanager
 def intercepted(
-    model: keras.Layer, handler: Handler = call_as_it_is, on_training: Callable[[keras.Layer], None] = lambda _: None
-) -> Iterator[None]:
-    """Send this thread's calls of the model's layers to `handler`. Other threads see no change.
+    model: keras.Layer,
+    handler: Handler = call_as_it_is,
+    on_switched_off: Callable[[keras.Layer], None] = lambda layer: None,
+) -> Iterator[Copies]:
+    """Copies of the model's layers, whose calls go to `handler`. The model itself is not touched.
 
-    A `training=True` that is written into the model is turned off, and `on_training` is told of its layer.
+    Dropout and Keras's other random layers stay off even where the model calls them with `training=True`.
+    `on_switched_off` is told of each layer for which that happens.
     """
-    with LOCK:
-        layers = private_api.all_layers(model)
-        states = [_State(layer) for layer in layers]
-        try:
-            for layer in layers:
-                method = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
-                vars(layer)[method] = _wrap(layer, getattr(layer, method), handler, on_training)
-            yield
-        finally:
-            for state in states:
-                state.restore()
+    thread: int | None = threading.get_ident()
 
+    def add_hook(layer: keras.Layer, copy: keras.Layer) -> None:
+        name = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
+        original = getattr(copy, name)
 
-@contextmanager
-def functions_inlined(inlined: bool = True) -> Iterator[None]:
-    """A nested `tf.function` would hide its layers, and would keep our version of them in its cache."""
-    was = tf.config.functions_run_eagerly()
-    tf.config.run_functions_eagerly(inlined)
+        @wraps(original)
+        def call(*args: Nest, **kwargs: Nest) -> Nest:
+            if threading.get_ident() != thread:
+                return original(*args, **kwargs)
+            if _only_switches_randomness(layer):
+                args, kwargs, was_on = _without_training(original, args, kwargs)
+                if was_on and _is_random(layer):
+                    on_switched_off(layer)
+            return handler(layer, copy, original, args, kwargs)
+
+        vars(copy)[name] = call
+
     try:
-        yield
+        yield Copies(model, add_hook)
     finally:
-        tf.config.run_functions_eagerly(was)
+        thread = None  # a copy may live on, as the activation of a recurrent cell does
 
 
-def _wrap(
-    layer: keras.Layer, original: Callable[..., Nest], handler: Handler, on_training: Callable[[keras.Layer], None]
-) -> Callable[..., Nest]:
-    parameters, thread = list(inspect.signature(original).parameters), threading.get_ident()
-
-    @wraps(original)
-    def call(*args: Nest, **kwargs: Nest) -> Nest:
-        if threading.get_ident() != thread:
-            return original(*args, **kwargs)
-        if (dict(zip(parameters, args, strict=False)) | kwargs).get("training") is True:
-            on_training(layer)
-        if "training" in parameters[: len(args)]:
-            place = parameters.index("training")
-            args = (*args[:place], False, *args[place + 1 :])
-        elif "training" in parameters or "training" in kwargs:
-            kwargs["training"] = False
-        return handler(layer, original, args, kwargs)
-
-    return call
+def has_batch_norm(layer: keras.Layer) -> bool:
+    return any(isinstance(each, keras.layers.BatchNormalization) for each in private_api.all_layers(layer))
 
 
-class _State:
-    """What a layer holds before it is called."""
+def _only_switches_randomness(layer: keras.Layer) -> bool:
+    """Whether that is all that `training` does in this layer."""
+    is_from_keras = getattr(type(layer).call, "__module__", "").startswith("keras.")
+    return is_from_keras and not isinstance(layer, _NOT_ONLY_RANDOM) and not has_batch_norm(layer)
 
-    def __init__(self, layer: keras.Layer) -> None:
-        self.now, self.before, self.built = vars(layer), dict(vars(layer)), layer.built
-        containers = [value for value in self.before.values() if isinstance(value, list | dict)]
-        self.contents = [(each, list(each) if isinstance(each, list) else dict(each)) for each in containers]
 
-    def restore(self) -> None:
-        """Take out the wrappers, and the tensors that the calls kept, such as losses and attention scores."""
-        changed = [name for name, value in list(self.now.items()) if value is not self.before.get(name)]
-        kept = [name for name in changed if self._is_leftover(self.now[name])]
-        # With a cached tensor goes the flag that says it is there.
-        for name in changed if kept and self.built else {*kept, *({"call", "quantized_call"} & set(changed))}:
-            if name in self.before:
-                self.now[name] = self.before[name]
-            else:
-                del self.now[name]
-        for container, copy in self.contents:
-            if not self._is_leftover([container, copy]):
-                continue
-            if isinstance(container, list):
-                container[:] = copy
-            else:
-                container.clear()
-                container.update(copy)
+def _is_random(layer: keras.Layer) -> bool:
+    """Whether the layer draws random numbers in training. Recurrent cells have a generator even without dropout."""
+    for each in private_api.all_layers(layer):
+        if hasattr(each, "dropout"):
+            if each.dropout or getattr(each, "recurrent_dropout", 0):
+                return True
+        elif any(isinstance(value, keras.random.SeedGenerator) for value in vars(each).values()):
+            return True
+    return False
 
-    def _is_leftover(self, value: object) -> bool:
-        """The eager tensors that a layer makes while it is being built belong to it."""
-        if isinstance(value, list | tuple | dict):
-            return any(map(self._is_leftover, list(value.values() if isinstance(value, dict) else value)))
-        return isinstance(value, tf.Tensor) and (self.built or tf.is_symbolic_tensor(value))
+
+def _without_training(call: Callable[..., Nest], args: Nest, kwargs: Nest) -> tuple[Nest, Nest, bool]:
+    """The arguments with `training` set to False, and whether it was True."""
+    parameters = list(inspect.signature(call).parameters)
+    if "training" in parameters[: len(args)]:
+        place = parameters.index("training")
+        return (*args[:place], False, *args[place + 1 :]), kwargs, args[place] is True
+    if "training" in parameters or "training" in kwargs:
+        return args, kwargs | {"training": False}, kwargs.get("training") is True
+    return args, kwargs, False

@@ -4,7 +4,7 @@ Each function takes `emit`, the layer, and the arguments of the layer's `call`, 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
 import keras
@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from lrp._base import private_api
 from lrp._base.kinds import Kind
 from lrp._base.nest import Nest
 from lrp._base.tensors import Length, Tensor, along, as_dtype, shape_of, work_dtype
@@ -30,13 +29,10 @@ from lrp._trace.stored import Operand, as_tensor, stored
 _HARMLESS = re.compile(r"__.*|.*(build|config|_own_variables)|compute_(mask|output_.*)|quantize")
 
 
-def rewrites(model: keras.Layer) -> dict[keras.Layer, Callable[..., Nest]]:
-    """The function for each known layer of a model whose calls are not intercepted yet."""
-    return {layer: rewrite for layer in private_api.all_layers(model) if (rewrite := _find(layer))}
-
-
-def apply(primitive: Primitive, *inputs: Operand) -> list[Tensor]:
+def apply(primitive: Primitive, *inputs: Operand, outputs: Sequence[Tensor] | None = None) -> list[Tensor]:
     """An `emit` that only computes."""
+    if outputs is not None:
+        return list(outputs)
     return list(primitive.compute(*(as_dtype(x, work_dtype(x.dtype)) for x in map(as_tensor, inputs))))
 
 
@@ -50,7 +46,7 @@ def is_from_library(layer: keras.Layer) -> bool:
     return is_built_in(layer) or type(layer).__module__.startswith("keras_hub.")
 
 
-def _find(layer: keras.Layer) -> Callable[..., Nest] | None:
+def rewrite(layer: keras.Layer) -> Callable[..., Nest] | None:
     """The function that rewrites this layer, unless a subclass or a patch has changed what the layer computes."""
     base = next((base for base in type(layer).__mro__ if base in _KNOWN), None)
     if base is None or not is_stock(layer, base) or refusal(layer):
@@ -185,6 +181,8 @@ def _adaptive_pool(emit: Emit, layer: keras.Layer, inputs: Tensor) -> Tensor:
 
 def _batch_norm(emit: Emit, layer: keras.Layer, inputs: Tensor, training: bool = False, mask: Tensor = None) -> Tensor:
     x, epsilon = _wide(layer, inputs), layer.epsilon
+    if uses_batch_statistics(layer, training):
+        return _instance_norm(emit, layer, x, mask)
     gamma = layer.gamma if layer.scale else tf.ones(layer.moving_mean.shape)
     beta = layer.beta if layer.center else tf.zeros(layer.moving_mean.shape)
 
@@ -197,6 +195,25 @@ def _batch_norm(emit: Emit, layer: keras.Layer, inputs: Tensor, training: bool =
     weights = layer.moving_variance, gamma, layer.moving_mean, beta
     operands = stored(layer, *weights[:2], function=scale), stored(layer, *weights, function=shift)
     return as_dtype(emit(BatchNorm(layer.axis % x.shape.rank), x, *operands)[0], layer.compute_dtype)
+
+
+def uses_batch_statistics(layer: keras.Layer, training: object) -> bool:
+    """A frozen batch norm uses its stored statistics even in training."""
+    return isinstance(layer, layers.BatchNormalization) and training is True and layer.trainable
+
+
+def _instance_norm(emit: Emit, layer: keras.Layer, x: Tensor, mask: Tensor) -> Tensor:
+    """A batch norm in training mode, as it runs on a batch of one sample."""
+    channels = layer.axis % x.shape.rank
+    positions = [axis for axis in range(1, x.shape.rank) if axis != channels]
+    if mask is not None or not positions or getattr(layer, "renorm", False):
+        refused = Refused(
+            "is called with training=True, so it normalises by the statistics of the whole batch",
+            "leave training=True out, so that it uses its stored statistics",
+        )
+        return as_dtype(emit(refused, x, outputs=[x])[0], layer.compute_dtype)
+    shape = [length if axis == channels else 1 for axis, length in enumerate(x.shape)]
+    return _normalise(emit, layer, x, positions, shape)
 
 
 def _normalise(
@@ -256,7 +273,7 @@ def _time_distributed(
     if mask is not None and recurrent.takes(layer.layer.call, "mask"):
         options["mask"] = tf.reshape(mask, [-1, *shape_of(mask)[2:]])
     if recurrent.takes(layer.layer.call, "training"):
-        options["training"] = False
+        options["training"] = training
     y = layer.layer.call(tf.reshape(inputs, [-1, *rest]), **options)
     return tf.reshape(y, [batch, steps, *shape_of(y)[1:]])
 

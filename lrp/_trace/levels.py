@@ -10,6 +10,7 @@ from lrp._base.tensors import Tensor
 from lrp._graph.graph import Graph, Level, Primitive, Value
 from lrp._graph.operations import FAMILIES, Identity, Index, Lookup, Mask, Move, Reshape, ShapeOf
 from lrp._graph.primitives import Fused, Input, Refused, Registered
+from lrp._trace import functions
 
 
 def names_a_mask(name: str) -> bool:
@@ -76,5 +77,7 @@ def _becomes_float(integers: Tensor) -> bool:
             seen.add(op)
             if op.type == "Cast" and op.outputs[0].dtype.is_floating:
                 return True
+            if functions.is_call(op) or any(y is result for y in op.outputs for result in op.graph.outputs):
+                return True  # it passes into or out of a `tf.function`, where it may
             pending += [y for y in op.outputs if y.dtype.is_integer and FAMILIES.get(op.type) is not ShapeOf]
     return False

@@ -15,12 +15,23 @@ from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, work_dtype
 from lrp._graph.graph import Call, Graph, Primitive, Value
 from lrp._graph.operations import FAMILIES, Lookup, Mask, Operation
-from lrp._trace import known, levels, registry, vectorising
+from lrp._trace import functions, known, levels, padding, registry, vectorising
 from lrp._trace.convert import Converter
-from lrp._trace.intercept import LOCK, functions_inlined, infer, intercepted
+from lrp._trace.copies import Copies
+from lrp._trace.intercept import has_batch_norm, infer, intercepted
+from lrp._trace.padding import Padding
 from lrp._trace.stored import Operand, Stored
 
 _MASK = Mask("Identity", lambda x: [x])
+
+
+@dataclass(frozen=True)
+class Training:
+    """The calls that the model makes with `training=True`, by what becomes of them."""
+
+    switched_off: list[Call]  # dropout and other random layers
+    batch_norms: list[Call]  # which use the statistics of their batch
+    ignored: list[Call]  # batch norms for which this release of Keras drops the flag in `predict`
 
 
 @dataclass(frozen=True)
@@ -33,8 +44,8 @@ class Trace:
     outputs: Nest
     calls: dict[Call, Nest]  # what each returned, in the order in which they ended
     substituted: dict[Call, Nest]  # the (args, kwargs) of known layers, which were traced as primitives
-    pinned: list[Call]  # those that the model makes with training=True
-    padding: Value | None  # for each sample and step of the last sequence, whether it is real
+    training: Training
+    paddings: list[Padding]  # the masks of sequences
     half_precision: bool
 
 
@@ -47,35 +58,48 @@ class TraceError(Exception):
 
 def trace(model: keras.Layer, specs: Nest, masks: Sequence[str] | None = None) -> Trace:
     """Trace `model` in inference mode on inputs of these `tf.TensorSpec`s. `masks` names the inputs that are masks."""
-    with LOCK:
-        recorder = _Recorder(model, guess_masks=masks is None)
-        function = tf.function(lambda *flat: recorder.record(nest.filled(specs, flat)), autograph=False)
-        try:
-            with intercepted(model, recorder.handle, recorder.pinned.add), functions_inlined():
-                concrete = function.get_concrete_function(*nest.leaves(specs))
-        except Exception as error:  # the model's own code may raise anything
-            raise TraceError(recorder.failed or Call(model)) from error
-    return recorder.finish(concrete, masks)
+    recorder = _Recorder(model, guess_masks=masks is None)
+    return recorder.finish(recorder.run(specs), masks)
+
+
+def digest(model: keras.Layer, specs: Nest) -> bytes:
+    """A hash of the operations and constants that the model's code makes now. It costs a part of a new trace."""
+    return functions.digest(_Recorder(model, guess_masks=False).run(specs))
 
 
 class _Recorder:
     def __init__(self, model: keras.Layer, guess_masks: bool) -> None:
         self.model, self.guess_masks = model, guess_masks
-        self.rewrites, self.pinned = known.rewrites(model), private_api.pinned_to_training(model)
+        self.switched_off: set[keras.Layer] = set()
+        self.batch_norms: set[keras.Layer] = set()  # that use the statistics of their batch
         self.may_differentiate = not all(map(known.is_from_library, private_api.all_layers(model)))
         self.failed: Call | None = None  # the innermost call that raised
         self.graph: tf.Graph = None
 
-    def record(self, inputs: Nest) -> None:
+    def run(self, specs: Nest) -> tf.types.experimental.ConcreteFunction:
+        try:
+            with intercepted(self.model, self.handle, self.switched_off.add) as copies:
+                function = tf.function(lambda *flat: self.record(copies, nest.filled(specs, flat)), autograph=False)
+                return function.get_concrete_function(*nest.leaves(specs))
+        except Exception as error:  # the model's own code may raise anything
+            raise TraceError(self.failed or Call(self.model)) from error
+
+    def record(self, copies: Copies, inputs: Nest) -> None:
         self.graph, self.inputs, self.hidden = tf.compat.v1.get_default_graph(), inputs, False
+        self.copies = copies
+        copies.opens_functions = True
         self.calls: dict[Call, Nest] = {}
         self.substituted: dict[Call, Nest] = {}
         self.switches: list[tuple[int, Call]] = []  # from which operation on which call is running
         self.emitted: dict[tf.Operation, tuple[Primitive, list[Operand]]] = {}
         self._enter(Call(self.model))
-        self.outputs = infer(self.model, inputs)
+        self.outputs = infer(copies[self.model], inputs)
 
-    def handle(self, layer: keras.Layer, original: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
+    def handle(
+        self, layer: keras.Layer, copy: keras.Layer, original: Callable[..., Nest], args: Nest, kwargs: Nest
+    ) -> Nest:
+        if known.uses_batch_statistics(layer, kwargs.get("training")):
+            self.batch_norms.add(layer)
         if tf.compat.v1.get_default_graph() is not self.graph or self.hidden:
             return original(*args, **kwargs)
         outer = self.current
@@ -106,10 +130,9 @@ class _Recorder:
         return marked
 
     def _run(self, layer: keras.Layer, original: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
-        if (known_whole := vectorising.primitive(layer) or known.refusal(layer)) or registry.lookup(
-            layer
-        ):  # one node, whatever is inside
-            with self._hiding(), functions_inlined(False):
+        known_whole = vectorising.primitive(layer) or known.refusal(layer)
+        if known_whole or registry.lookup(layer):  # one node, whatever is inside
+            with self._hiding():
                 outputs = original(*args, **kwargs)
             whole = registry.primitive(layer, args, kwargs, outputs) or known_whole
             assert whole is not None
@@ -117,10 +140,11 @@ class _Recorder:
             return keras.tree.map_structure(
                 lambda y: private_api.with_mask_of(y, next(marked)) if tf.is_tensor(y) else y, outputs
             )
-        if layer not in self.rewrites:
+        rewrite = known.rewrite(layer)
+        if rewrite is None:
             return original(*args, **kwargs)
         self.substituted[self.current] = args, kwargs
-        return self.rewrites[layer](self.emit, layer, *args, **kwargs)
+        return rewrite(self.emit, self.copies[layer], *args, **kwargs)
 
     def _as_mask(self, x: Tensor) -> Tensor:
         return self.emit(_MASK, x, outputs=[x])[0] if tf.is_symbolic_tensor(x) and x.dtype.is_floating else x
@@ -131,46 +155,51 @@ class _Recorder:
 
     @contextmanager
     def _hiding(self) -> Iterator[None]:
-        was, self.hidden = self.hidden, True
+        was = self.hidden
+        self.hidden = True
+        self.copies.opens_functions = False
         try:
             yield
         finally:
             self.hidden = was
+            self.copies.opens_functions = not was
 
     def _named_inputs(self) -> dict[str, Tensor]:
         if isinstance(self.model, keras.Function) and not isinstance(self.inputs, dict):
             return {x.name: y for x, y in zip(nest.leaves(self.model.input), nest.leaves(self.inputs), strict=False)}
         return {name or "x": x for name, x in nest.named(self.inputs).items()}
 
-    def _padding(self) -> Tensor | None:
-        """The last mask that Keras has attached to a sequence, or else the last input that is named as one."""
-        named = sorted(self._named_inputs().items(), key=lambda item: "decoder" in item[0])
-        masks = [x for name, x in named if levels.names_a_mask(name)]
-        masks += map(private_api.mask_of, _tensors(list(self.calls.values())))
-        return next(
-            (x for x in masks[::-1] if tf.is_symbolic_tensor(x) and x.graph is self.graph and x.shape.rank == 2), None
-        )
-
     def finish(self, function: tf.types.experimental.ConcreteFunction, masks: Sequence[str] | None) -> Trace:
-        named, operations = self._named_inputs(), self.graph.get_operations()
+        named = self._named_inputs()
+        operations = list(functions.all_operations(self.graph))
         looks_up = any(issubclass(FAMILIES.get(op.type, Operation), Lookup) for op in operations)
         decided = levels.inputs(list(named), [x.dtype for x in named.values()], masks, looks_up)
         self.emitted |= {x.op: (each, []) for x, each in zip(named.values(), decided, strict=True)}
         starts = [start for start, _ in self.switches]
-        convert = Converter(function, self.emitted, lambda at: self.switches[max(bisect_right(starts, at) - 1, 0)][1])
-
-        padding, inputs, outputs = (
-            convert(self._padding()),
-            *(nest.apply(convert, x) for x in (self.inputs, self.outputs)),
+        convert = Converter.of(
+            function, self.emitted, lambda at: self.switches[max(bisect_right(starts, at) - 1, 0)][1]
         )
+
+        paddings = padding.candidates(named, _tensors(list(self.calls.values())), convert)
+        inputs = nest.apply(convert, self.inputs)
+        outputs = nest.apply(convert, self.outputs)
         calls, substituted = (
             {call: keras.tree.map_structure(convert, tensors) for call, tensors in each.items()}
             for each in (self.calls, self.substituted)
         )
         graph = convert.graph(nest.leaves(inputs), [y for y in nest.leaves(outputs) if isinstance(y, Value)])
-        pinned = [c for c in calls if c.layer in self.pinned and not (c.parent and c.parent.layer in self.pinned)]
         half = any(y.dtype != work_dtype(y.dtype) for op in operations for y in op.outputs)
-        return Trace(self.model, graph, inputs, outputs, calls, substituted, pinned, padding, half)
+        return Trace(self.model, graph, inputs, outputs, calls, substituted, self._training(), paddings, half)
+
+    def _training(self) -> Training:
+        def calls_of(layers: set[keras.Layer]) -> list[Call]:
+            return [call for call in self.calls if call.layer in layers]
+
+        stored = set(filter(has_batch_norm, private_api.pinned_to_training(self.model)))
+        ignored = {
+            layer for layer in stored if layer.trainable and self.batch_norms.isdisjoint(private_api.all_layers(layer))
+        }
+        return Training(calls_of(self.switched_off), calls_of(self.batch_norms), calls_of(ignored))
 
 
 def _tensors(structure: Nest) -> list[Tensor]:

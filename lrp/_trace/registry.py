@@ -57,8 +57,8 @@ def primitive(layer: keras.Layer, args: Nest, kwargs: Nest, outputs: Nest) -> Re
 
     def compute(*tensors: Tensor) -> list[Tensor]:
         args, kwargs = filled(arguments, lambda slot: tf.identity(tf.cast(tensors[slot.place], slot.dtype)))
-        with intercepted(layer):
-            results = keras.tree.flatten(layer(*args, **kwargs))
+        with intercepted(layer) as copies:
+            results = keras.tree.flatten(copies[layer](*args, **kwargs))
         return [tf.cast(y, work_dtype(y.dtype)) for y in results if tf.is_tensor(y)]
 
     return Registered(compute, propagate, [first, *floats] if floats else first, _template(outputs))

@@ -24,11 +24,6 @@ class Settings:
         containers = (value for _, _, value in self.attributes if isinstance(value, list | dict))
         self._containers = [(container, _contents(container)) for container in containers]
 
-    def forget_counters(self, before: "Settings") -> None:
-        """A whole number that tracing has changed counts the layer's calls, and is no setting."""
-        moved = {(id(own), name) for own, name, n in before.attributes if type(n) is int and own.get(name) != n}
-        self.attributes = [each for each in self.attributes if (id(each[0]), each[1]) not in moved]
-
     def are_current(self) -> bool:
         return (
             self._registered == registry.changes

@@ -149,12 +149,8 @@ def test_a_refused_model_is_left_as_it_was():
 
 
 def test_inference_mode_beats_a_stored_training_flag():
-    norm = layers.BatchNormalization(epsilon=1e-12)
-    model = chain(
-        (2,), lambda x: layers.Dropout(0.9)(x, training=True), dense([1, 2]), lambda x: norm(x, training=True)
-    )
+    model = chain((2,), lambda x: layers.Dropout(0.9)(x, training=True), dense([1, 2]))
     assert_same(relevance(model, batch([1, 1], [2, 3])), [[1, 2], [2, 6]])
-    assert not norm.moving_mean.numpy().any()
 
 
 def test_a_discarded_analyzer_is_freed():

@@ -18,3 +18,12 @@ def test_a_short_first_input_does_not_make_later_batches_larger(monkeypatch):
     for analyzer in (fresh, used):
         analyzer.explain(np.ones((20, 64, 8)))
     assert sizes[-1] == sizes[-2] < 20
+
+
+def test_the_inputs_own_size_counts(monkeypatch):
+    model = keras.Sequential([keras.Input((2**12,)), layers.Dense(1)])
+    sizes, choose = [], batches.batch_size
+    monkeypatch.setattr(batches, "batch_size", lambda *given: sizes.append(choose(*given)) or sizes[-1])
+    monkeypatch.setattr(batches, "_LEAST_BYTES", 2**20)
+    lrp.explain(model, np.ones((100, 2**12), "float32"))
+    assert 2**19 < sizes[-1] * 4 * 2**12 <= 2**20

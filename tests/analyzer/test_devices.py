@@ -173,6 +173,7 @@ def with_room_for(samples, monkeypatch, error=None):
     [
         ({"target": np.arange(11) % 2}, None),
         ({"background": noise(5, 3, seed=1)}, tf.errors.InternalError(None, None, "Dst tensor is not initialized.")),
+        ({}, tf.errors.NotFoundError(None, None, "No algorithm worked!  Error messages:\n  eng1: RESOURCE_EXHAUSTED")),
     ],
 )
 def test_a_batch_that_does_not_fit_is_halved_once_and_for_all(options, error, monkeypatch):

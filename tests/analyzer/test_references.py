@@ -109,10 +109,26 @@ def test_regions_of_one_logit_and_their_mistakes():
             analyzer.explain(x, region=region)
 
 
-def test_a_map_that_does_not_add_up_warns(analyzer, monkeypatch):
+def test_a_map_that_does_not_add_up_is_refused_and_can_be_audited(analyzer, monkeypatch):
     monkeypatch.setattr("lrp._differences.elementwise.secant", lambda effect, delta, slope, size: slope)
-    with pytest.warns(UserWarning, match="does not add up"):
-        lrp.explain(pickle.loads(pickle.dumps(analyzer.model)), X, baseline=ROWS[:3])
+    broken = lrp.Analyzer(pickle.loads(pickle.dumps(analyzer.model)))
+    with pytest.raises(lrp.Error, match="does not add up"):
+        broken.explain(X, baseline=ROWS[:3])
+    assert abs(broken.audit(X[:1], baseline=ROWS[0]).other) > 1e-3
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_rounding_in_a_score_near_zero_is_not_taken_for_lost_relevance(scale):
+    w, x = noise(64, seed=1) / scale, noise(100, 64)
+    x = scale * (x - np.outer(x @ w, w) / (w @ w))
+    analyzer = lrp.Analyzer(chain((64,), dense(w)))
+    for baseline in (0 * x, x[::-1], x * (1 + 1e-6)):
+        assert_same(analyzer.explain(x, baseline=baseline).relevance, (x - baseline) * w, 1e-5)
+
+
+def test_a_map_against_references_names_no_rules(analyzer):
+    assert analyzer.explain(X, baseline=0).rules == {}
+    assert {row.rule for row in analyzer.audit(X[:1], baseline=0).rows if row.kind == "CONV"} == {"rescale"}
 
 
 def test_a_score_of_zero_warns_and_a_baseline_shows_what_cancels():

@@ -1,5 +1,6 @@
 """Analyzers of one model share its trace, for exactly as long as a new trace would be the same."""
 
+import copy
 import gc
 import os
 import pickle
@@ -48,7 +49,11 @@ def closure():
 
 
 def holding(holder, read, change):
-    return lambda: (Custom(lambda x: x * read(holder)), partial(change, holder))
+    def make():
+        own = copy.deepcopy(holder)
+        return Custom(lambda x: x * read(own)), partial(change, own)
+
+    return make
 
 
 def attribute(holder):
@@ -144,6 +149,19 @@ def test_every_call_sees_what_the_models_code_reads(name, monkeypatch, traced):
     assert_same(lrp.explain(model, x).relevance, [[3, 6]])
 
 
+@pytest.mark.parametrize("name", ["array", "closure", "global", "private list", "cached", "environment"])
+def test_a_kept_analyzer_sees_it_too_and_keeps_its_trace_until_then(name, monkeypatch, traced):
+    monkeypatch.setattr(THIS, "FACTOR", 1.0)
+    monkeypatch.setenv("FACTOR", "1")
+    layer, change = CHANGES[name]()
+    analyzer, x = lrp.Analyzer(chain((2,), layer, dense([1, 2]))), batch([1, 1])
+    for _ in range(2):
+        assert_same(analyzer.explain(x).relevance, [[1, 2]])
+    assert len(traced) == 1
+    change()
+    assert_same(analyzer.explain(x).relevance, [[3, 6]])
+
+
 def test_every_call_sees_new_weights_and_new_layers():
     model, x = keras.Sequential([keras.Input((2,)), dense([1, 2])]), batch([1, 1])
     for factor in (1, 2, 3, 4):
@@ -180,13 +198,13 @@ def test_mixing_that_a_zero_weight_hid_is_found_once_it_shows():
 
 def test_one_trace_serves_all_rules_and_questions(traced):
     model, x = randomize(convnet()), noise(2, 8, 8, 3)
-    copy = pickle.loads(pickle.dumps(model))
+    other = pickle.loads(pickle.dumps(model))
     questions = [{"rules": "deep_taylor"}, {"rules": rules.Gamma(2), "condition": {"conv": 1}}, {"contrast": True}]
     shared = [lrp.explain(model, x, **each).relevance for each in questions]
     lrp.Analyzer(model, "epsilon_plus").audit(x)
     assert len(traced) == 1
     for got, each in zip(shared[::-1], questions[::-1], strict=True):
-        assert_same(got, lrp.explain(copy, x, **each).relevance, 0)
+        assert_same(got, lrp.explain(other, x, **each).relevance, 0)
 
 
 def test_what_the_user_says_of_the_head_is_not_shared():

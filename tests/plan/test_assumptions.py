@@ -1,4 +1,6 @@
-"""What the graph does not prove is said in the plan, can be overruled, and warns where it changes the function."""
+"""What the graph does not prove is said in the plan, can be overruled, and is refused where it may be wrong."""
+
+from functools import reduce
 
 import keras
 import numpy as np
@@ -43,11 +45,12 @@ def test_a_mask_by_name_is_said_and_can_be_overruled():
         lrp.explain(model, x, masks=["lesion"])
 
 
-def test_counts_that_are_taken_for_a_mask_warn():
+def test_counts_are_not_taken_for_a_mask():
     model, prices = product(lambda a, b: a * ops.cast(b, "float32"), dtype="int32"), batch([2, 8])
     assert_same(lrp.explain(model, [prices, np.array([[1, 0]])]).relevance, [[[2, 0]], [[0, 0]]])
-    with pytest.warns(UserWarning, match="'b' is taken for a mask, because it is int32"):
+    with pytest.raises(lrp.UnsupportedError, match=r"'b' .* not all 0 or 1. Pass masks=\[\]"):
         lrp.explain(model, [prices, np.array([[3, 1]])])
+    assert_same(lrp.explain(model, [prices, np.array([[3, 1]])], masks=["b"]).relevance, [[[6, 8]], [[0, 0]]])
     assert_same(lrp.explain(model, [prices, np.array([[3, 1]])], masks=[]).relevance, [[[3, 4]], [[3, 4]]])
 
 
@@ -59,14 +62,64 @@ def test_integers_count_through_a_sum(add_up, expected):
     assert_same(relevance(model, [batch([3, 4]), np.array([[1, 2]])]), [[[3, 4]], [expected]])
 
 
-@pytest.mark.parametrize("style", ["functional", "subclassed"])
-def test_an_overridden_training_flag_warns(style):
-    norm = layers.BatchNormalization(name="norm")
-    pinned = (lambda x, *_: norm(x, training=True),)
-    model = chain((2,), *pinned) if style == "functional" else Subclassed(*pinned, norm)
-    with pytest.warns(UserWarning, match="'norm' with training=True"):
-        lrp.explain(model, noise(2, 2))
+def pinned(layer, *after):
+    """A model that calls the layer with training=True, which every release of Keras follows in `predict`."""
+    return Subclassed(lambda x, first, *rest: reduce(lambda h, f: f(h), rest, first(x, training=True)), layer, *after)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        layers.BatchNormalization,
+        lambda: layers.BatchNormalization(axis=1, scale=False),
+        lambda: keras.Sequential([layers.Dense(2), layers.BatchNormalization()]),
+        lambda: layers.TimeDistributed(layers.BatchNormalization()),
+    ],
+    ids=["plain", "channels first", "nested", "at each step"],
+)
+def test_a_norm_that_is_pinned_to_batch_statistics_is_followed_for_one_sample(make):
+    model, x = pinned(make(), layers.Flatten(), dense(noise(24))), 5 + noise(2, 3, 4, 2)
+    with pytest.warns(UserWarning, match="training=True, so its output depends on the whole batch"):
+        explanation = lrp.explain(model, x[:1])
+    assert not any(weight.numpy().any() for weight in model.weights if "moving_mean" in weight.path)
+    with pytest.raises(lrp.Error, match="one sample at a time"):
+        lrp.explain(model, x)
+    assert_same(explanation.score, model(x[:1], training=False)[:, 0], 1e-3)
+
+
+def test_a_pinned_norm_is_refused_without_positions_and_is_no_matter_when_frozen():
+    with pytest.raises(lrp.UnsupportedError, match="'norm' .* training=True"):
+        lrp.explain(pinned(layers.BatchNormalization(name="norm"), dense([1, 2])), noise(1, 2))
+    frozen = pinned(layers.BatchNormalization(epsilon=1e-12, trainable=False), dense([1, 2]))
+    assert_same(lrp.explain(frozen, batch([1, 1], [2, 3])).relevance, [[1, 2], [2, 6]])
+
+
+def test_a_layers_own_use_of_a_pinned_flag_is_followed():
+    class Doubling(keras.Layer):
+        def call(self, x, training=False):
+            return 2 * x if training else x
+
+    assert_same(lrp.explain(pinned(Doubling(), dense([1, 2])), batch([1, 1])).relevance, [[2, 4]])
+
+
+def test_pinned_dropout_is_off_and_named():
+    model = pinned(layers.Dropout(0.9, name="drop"), dense([1, 2]))
+    with pytest.warns(UserWarning, match="'drop' with training=True"):
+        assert_same(lrp.explain(model, batch([1, 1])).relevance, [[1, 2]])
     assert "training=True" in str(lrp.Analyzer(model).plan(noise(2, 2)))
+
+
+def test_a_layer_whose_own_default_is_training_is_not_named():
+    model = chain((4, 4, 1), layers.RandomFlip(), layers.Resizing(2, 2), layers.Flatten(), dense([1, 2, 3, 4]))
+    assert "training" not in str(lrp.Analyzer(model).plan())
+
+
+def test_one_hot_channels_are_not_taken_for_pixels():
+    model = chain((4, 4, 2), layers.Conv2D(2, 2, activation="relu"), layers.Flatten(), layers.Dense(1))
+    stripe = np.tile([1, 1, 0, 0], (1, 4, 1))
+    assert lrp.explain(model, np.stack([stripe, stripe], -1)).relevance.any()
+    with pytest.raises(lrp.UnsupportedError, match="one-hot"):
+        lrp.explain(model, np.stack([stripe, 1 - stripe], -1))
 
 
 def test_a_check_that_crashes_has_not_passed():
@@ -106,33 +159,20 @@ def test_the_head_follows_the_graph_and_the_loss(units, activation, loss, head):
     assert lrp.explain(model, noise(1, 2), weights=np.ones(units)).head == head
 
 
-def test_a_request_that_does_not_suit_the_head_warns_or_fails():
+def test_a_request_that_does_not_suit_the_head_is_refused():
     model, x = chain((2,), dense([[1, 0], [2, 1]], activation="sigmoid")), batch([1, 1])
     analyzer = lrp.Analyzer(model)
     assert "independent labels, by its sigmoid" in str(analyzer.plan())
-    with pytest.warns(UserWarning, match="contrast"):
+    with pytest.raises(lrp.Error, match="contrast"):
         analyzer.explain(x, contrast=True)
     model.compile(loss={"unknown": "mae", model.layers[-1].name: "mse"})
-    with pytest.warns(UserWarning, match="target="):
+    with pytest.raises(lrp.Error, match="target="):
         analyzer.explain(x)
     for head, options in (("multilabel", {"contrast": True}), ("regression", {}), ("binary", {})):
         with pytest.raises(lrp.Error, match=head):
             lrp.explain(model, x, head=head, **options)
     assert_same(lrp.explain(model, x, contrast=True, head="multiclass").score, [2])
     assert_same(lrp.explain(model, x, 0, head="regression").score, model(x)[:, 0])
-
-
-@pytest.mark.parametrize("masked_by", ["embedding", "input"])
-def test_a_position_on_padding_warns(masked_by):
-    ids, mask = keras.Input((4,), dtype="int32", name="ids"), keras.Input((4,), dtype="int32", name="padding_mask")
-    h = layers.Embedding(6, 2, mask_zero=masked_by == "embedding")(ids)
-    h = layers.GRU(2, return_sequences=True)(h, **({"mask": mask != 0} if masked_by == "input" else {}))
-    x = np.array([[1, 2, 0, 0], [3, 4, 5, 1]])
-    inputs, x = (ids, x) if masked_by == "embedding" else ([ids, mask], [x, np.sign(x)])
-    analyzer = lrp.Analyzer(keras.Model(inputs, layers.Dense(6)(h)))
-    analyzer.explain(x, position=[1, -1])
-    with pytest.warns(UserWarning, match="padding"):
-        analyzer.explain(x, position=-1)
 
 
 def test_a_condition_for_each_sample_is_refused():

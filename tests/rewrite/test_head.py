@@ -33,7 +33,7 @@ def test_the_predicted_unit_is_the_models_own(name):
     model, x = chain((4,), dense(np.eye(4)), PARTS[name]), noise(20, 4)
     analyzer = lrp.Analyzer(model)
     assert list(analyzer.explain(x).target) == list(np.argmax(model(x), 1))
-    with pytest.warns(UserWarning, match="contrast=True"):
+    with pytest.raises(lrp.Error, match="contrast=True"):
         analyzer.explain(x, contrast=True)
 
 
@@ -55,13 +55,15 @@ def test_one_class_of_a_softmax_is_explained_against_the_others(column):
     assert list(np.sign(explanation.relevance[0])) == list(np.sign(gradient_times_input(body, x, 1)[0])) == [-1, 1]
 
 
-def test_a_probability_that_is_called_a_logit_warns():
+def test_a_probability_that_is_called_a_logit_is_refused():
     model = chain((2,), lambda x: layers.Average()([dense([w, 1], activation="sigmoid")(x) for w in (-2, -3)]))
-    with pytest.warns(UserWarning, match="a probability rather than a logit"):
+    with pytest.raises(lrp.Error, match="a probability rather than a logit"):
         lrp.explain(model, batch([1, 1]), head="binary")
 
 
-@pytest.mark.parametrize("rule", [rules.ZPlus(), rules.AlphaBeta()], ids=repr)
+@pytest.mark.parametrize(
+    "rule", [rules.ZPlus(), rules.AlphaBeta(), rules.ZB(0, 4), rules.ShareStride(rules.ZB())], ids=repr
+)
 def test_a_one_sided_rule_on_class_0_of_one_logit_warns(rule, recwarn):
     analyzer = lrp.Analyzer(chain((2,), dense([1, -3], activation="sigmoid", name="top")), rule)
     analyzer.explain(batch([4, 1]))

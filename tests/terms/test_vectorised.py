@@ -41,9 +41,15 @@ def test_text_that_is_cut_off_has_no_tokens():
 
 
 def test_a_longer_reference_gives_padding_relevance():
-    with pytest.warns(UserWarning, match="does not mask the padding"):
-        explanation = lrp.explain(MODELS["a column"](), "fun", baseline="dull film")
+    explanation = lrp.explain(MODELS["a column"](), "fun", baseline="dull film")
     assert explanation.words() == [[("fun", 5), ("", -1)]]
+
+
+def test_a_longer_reference_is_refused_where_padding_would_change_the_score():
+    words, table = layers.TextVectorization(vocabulary=["dull", "film"]), layers.Embedding(4, 1)
+    model = chain((), words, table, layers.GlobalAveragePooling1D(), dtype="string")
+    with pytest.raises(lrp.Error, match="longer than the texts"):
+        lrp.explain(model, "film", baseline="dull film")
 
 
 def test_against_a_reference_a_bag_of_words_is_a_table():

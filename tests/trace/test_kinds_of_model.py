@@ -1,5 +1,8 @@
 """Inputs, outputs, shapes and dtypes as models have them."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pytest
@@ -69,6 +72,54 @@ def test_a_call_inside_a_tf_function_is_opened_and_its_cache_left_clean():
     model = Subclassed(tf.function(lambda x, inner: inner(x)), inner)
     assert_same(relevance(model, batch([1, 1]), {inner.name: rules.Flat()}), [[1.5, 1.5]])
     assert_same(model(batch([1, 2])), [[5]])
+
+
+@tf.function
+def swish(x):
+    return x * tf.sigmoid(x)
+
+
+@tf.function
+def twice_through(x, w):
+    return swish(swish(x) @ w) @ w
+
+
+def test_a_global_tf_function_is_read_as_its_operations():
+    w, x = noise(3, 3), noise(2, 3, seed=1)
+    plain = chain((3,), dense(w), layers.Activation("silu"), dense(w), layers.Activation("silu"), dense(w))
+    assert_same_maps(chain((3,), dense(w), Custom(lambda h, w: twice_through(h, w.value), w)), plain, x)
+
+
+def test_a_variable_that_a_global_tf_function_changes_is_refused():
+    @tf.function
+    def count(variable):
+        variable.assign_add(1.0)
+
+    holder = SimpleNamespace(count=count)
+    model = chain((2,), Custom(lambda x, calls: (holder.count(calls.value), x * calls)[1], 1.0), dense([1, 2]))
+    with pytest.raises(lrp.UnsupportedError, match="reads a variable that the model changes"):
+        lrp.explain(model, noise(1, 2))
+
+
+@pytest.mark.parametrize("way", ["closure", "method", "partial", "compiled method", "dict"])
+def test_a_layer_is_seen_however_the_model_reaches_it(way):
+    class Reaching(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.inner = inner = dense([1, 2], name="inner")
+            self.ways = {"closure": lambda x: inner(x), "method": self.plain, "partial": partial(inner), "dict": inner}
+
+        def plain(self, x):
+            return self.inner(x)
+
+        @tf.function
+        def compiled(self, x):
+            return self.inner(x)
+
+        def call(self, x):
+            return self.ways.get(way, self.compiled)(x)
+
+    assert_same(relevance(chain((2,), Reaching()), batch([1, 1]), {"inner": rules.Flat()}), [[1.5, 1.5]])
 
 
 def test_a_bare_squeeze_of_the_output():

@@ -1,6 +1,7 @@
 """Explaining changes neither the model, nor Keras, nor TensorFlow."""
 
 import threading
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -32,7 +33,7 @@ def test_losses_metrics_seeds_and_attributes_are_kept():
     keeper, norm = Bookkeeper(), layers.BatchNormalization()
     parts = layers.RandomFlip(), layers.Dense(2, activity_regularizer="l2"), norm, keeper, layers.Dense(9)
     model = Subclassed(lambda x, flip, a, norm, b, unused: b(norm(a(flip(x)), training=True))[:, 0, 0], *parts)
-    x = noise(2, 2, 2, 3)
+    x = noise(1, 2, 2, 3)
     model(x)
 
     def state():
@@ -92,3 +93,28 @@ def test_another_thread_trains_undisturbed_while_the_model_is_traced():
 
     assert_same(relevance(Subclassed(call, dropout), batch([1, 2]), rules.Z()), [[1, 2]])
     assert set(seen[-1]) == {0, 2}
+
+
+def test_nothing_is_changed_even_while_the_model_is_traced():
+    seen = []
+
+    def look(x):
+        seen.append(snapshot(watched.model))
+        return 2 * x
+
+    def snapshot(model):
+        attributes = [{name: id(value) for name, value in vars(layer).items()} for layer in (model, *model.layers)]
+        return attributes, len(model.losses), tf.config.functions_run_eagerly(), dict(vars(keras.Layer))
+
+    watched = SimpleNamespace(model=keras.Sequential())  # which no copy of the model replaces
+    watched.model = chain((2,), layers.Dense(2, activity_regularizer="l2"), layers.Dropout(0.5), Custom(look))
+    before = snapshot(watched.model)
+    seen.clear()
+    lrp.explain(watched.model, batch([1, 1]))
+    assert seen
+    assert all(each == before for each in seen)
+
+
+def test_a_model_that_has_never_run_gets_the_weights_that_were_explained():
+    model, x = Subclassed(lambda x, inner: inner(x), keras.Sequential([layers.Dense(3), layers.Dense(1)])), noise(2, 4)
+    assert_same(lrp.explain(model, x).score, model(x)[:, 0])
