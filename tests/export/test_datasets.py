@@ -9,8 +9,11 @@ import tensorflow as tf
 from PIL import Image
 
 import lrp
+from lrp._data import memory
 from lrp._data.labels import classes_in
 from lrp._data.ordering import Order, order_of
+from lrp._data.ranks import Ranked
+from lrp._data.spec import Spec
 
 from .models import image_model, snapshot
 
@@ -121,6 +124,12 @@ def test_a_shuffled_data_sets_own_classes_stay_with_their_samples(faultless):
     np.testing.assert_array_equal(maps.label, maps[:].inputs.argmax(1))
     maps = lrp.export(faultless, slices((X, 2 - Y)).shuffle(12), "maps", target="dataset")
     np.testing.assert_array_equal(maps.target, 2 - maps[:].inputs.argmax(1))
+
+
+def test_a_worker_gets_the_classes_with_its_share_of_a_batch():
+    (batch,) = memory.stream([(X, Y)], [Spec(shape=(3,))])
+    rows = range(7, 13)
+    assert Ranked(batch, 2).portable(rows).read(rows).labels.tolist() == Y.repeat(2)[7:13].tolist()
 
 
 def test_resuming_needs_the_same_samples_and_classes(faultless):

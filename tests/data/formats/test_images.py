@@ -108,13 +108,15 @@ def test_images_that_cannot_be_used_say_why():
     tifffile.imwrite("signed.tif", GREY.astype("int8"))
     tifffile.imwrite("bands.tif", np.dstack([RGB, RGB]), photometric="minisblack", planarconfig="contig")
     Path("cut.png").write_bytes(whole[:70])
+    Image.fromarray(RGB).resize((60, 40)).save("whole.jpg")
+    Path("cut.jpg").write_bytes(Path("whole.jpg").read_bytes()[:-100])
     Path("text.jpg").write_text("not an image")
     for side in (9_000, 60_000):
         header = b"IHDR" + struct.pack(">II", side, side) + whole[24:29]
         Path(f"{side}.png").write_bytes(whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:])
     messages = {"stack.tif": "several frames", "float.tif": "no set range", "cut.png": "truncated"}
     messages |= {"text.jpg": "not an image", "9000.png": "80 megapixels", "60000.png": "80 megapixels"}
-    messages |= {"signed.tif": "no set range", "bands.tif": "6 bands"}
+    messages |= {"signed.tif": "no set range", "bands.tif": "6 bands", "cut.jpg": "truncated"}
     for name, message in messages.items():
         assert message in refusal(name, (4, 6, 3))
     assert "no image's" in refusal("whole.png", (72,))
