@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
 from lrp._base.options import checked_count
 from lrp._store.maps import Maps
 from lrp.concepts._features import channels_of, opened, shares
@@ -26,5 +26,8 @@ def top_samples(maps: Maps | str | os.PathLike, layer: str, channel: int, k: int
         raise Error("No sample of the export is done. Run it again.")
     share = np.concatenate([piece[:, channel].copy() for piece in shares(maps, rows, layer)])  # a view holds the piece
     if share.max() <= 0:
-        warn(f"Channel {channel} of '{layer}' has no positive relevance in any sample, so none shows what it is for.")
+        raise Error(
+            f"Channel {channel} of '{layer}' has no positive relevance in any sample, so none shows what it is for. "
+            "Choose another channel, or export more samples."
+        )
     return rows[np.argsort(-share, kind="stable")[:k]]

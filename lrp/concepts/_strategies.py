@@ -24,6 +24,10 @@ _MOST_FITTED = 2000  # samples; the others join their neighbours
 _MOST_LEAK = 0.15  # of a cluster's links to nearest neighbours, the share that may lead out of it
 _LEAST_DISTANCE = 0.8  # between two clusters' centres, over the class's own radius
 _LEAST_CHANGE = 0.05  # that distance, over the length of the class's mean
+_LEAST_NEIGHBOURS = 6
+_LEAST_COPIES = 10  # of one map that make a strategy, as a multiple of the usual number where there are many maps
+_FAR = 2  # an outlier score from which a map that has so many copies stands apart
+_ROUNDING = 1e-5  # by which two copies of a map may differ, over their length
 _EXAMPLES = 3
 
 
@@ -34,7 +38,8 @@ class Strategies:
     Attributes:
         samples: their indices in the export.
         cluster: for each of them, its strategy. 0 is the most common.
-        outlier: for each of them, how far its nearest neighbours are, as a multiple of what is usual.
+        outlier: for each of them, how far its nearest neighbours are, as a multiple of what is usual. Its own
+            copies are no neighbours.
         prototypes: for each strategy, the index in the export of its most typical sample.
         separation: for each strategy, how far it stands apart: its mean silhouette, up to 1. 0 for a lone one.
     """
@@ -90,32 +95,86 @@ def one_thread() -> AbstractContextManager:
 
 
 def find(maps: Maps, rows: np.ndarray, features: np.ndarray) -> Strategies:
-    from sklearn.metrics import silhouette_samples
-    from sklearn.neighbors import NearestNeighbors
+    """Equal maps are clustered as one, since they would be each other's only neighbours."""
+    firsts, which = _distinct(features)
+    distinct, copies = features[firsts], np.bincount(which)
+    fitted = np.sort(np.random.default_rng(0).permutation(len(distinct))[:_MOST_FITTED])
+    if len(distinct) > _LEAST_NEIGHBOURS + 1:
+        cluster, outlier = _among_many(distinct, copies, fitted)
+    else:
+        cluster, outlier = _among_few(distinct, copies)
+    cluster = _merged(cluster, distinct)
+    cluster = np.argsort(np.argsort(-np.bincount(cluster, copies), kind="stable"))[cluster]
+    separation = _separation(distinct, cluster, fitted)
 
-    count, mean = len(rows), features.mean(0)
-    features = features - mean
-    fitted = np.sort(np.random.default_rng(0).permutation(count)[:_MOST_FITTED])
-    cluster, outlier = np.zeros(count, int), np.ones(count)
-    if neighbours := min(max(6, round(len(fitted) ** 0.5 / 3)), count - 1):
-        search = NearestNeighbors(n_neighbors=neighbours, algorithm="brute").fit(features[fitted])
-        distances, nearest = search.kneighbors(features)
-        distances[fitted], nearest[fitted] = search.kneighbors()  # without themselves
-        own = _merged(_split(nearest[fitted]), features[fitted] + mean)
-        cluster = np.eye(own.max() + 1, dtype="int8")[own[nearest]].sum(1).argmax(1)
-        cluster[fitted] = own
-        cluster = np.argsort(np.argsort(-np.bincount(cluster), kind="stable"))[cluster]
-        outlier = distances.mean(1) / (np.median(distances.mean(1)) or 1)
-
-    separation, typical = np.zeros(cluster.max() + 1), []
-    if cluster.any():
-        silhouettes = silhouette_samples(features[fitted], cluster[fitted])
-        separation = np.bincount(cluster[fitted], silhouettes) / np.bincount(cluster[fitted])
+    cluster, typical = cluster[which], []
+    is_copy = firsts[which] != np.arange(len(rows))
     for members in (cluster == index for index in range(len(separation))):
-        order = np.argsort(np.linalg.norm(features[members] - features[members].mean(0), axis=1), kind="stable")
+        distances = np.linalg.norm(features[members] - features[members & ~is_copy].mean(0), axis=1)
+        order = np.lexsort((distances, is_copy[members]))
         typical.append(rows[members][order[: min(_EXAMPLES, np.bincount(cluster).min())]])
     examples = np.array(typical)
-    return Strategies(rows, cluster, outlier, examples[:, 0], separation, examples, maps)
+    return Strategies(rows, cluster, outlier[which], examples[:, 0], separation, examples, maps)
+
+
+def _distinct(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of equal ones, and for each row the number of its set.
+
+    A sample's map may be rounded differently in another batch. Along a random direction, such rows lie side by side.
+    """
+    direction = np.random.default_rng(0).standard_normal(features.shape[1])
+    allowed = _ROUNDING * np.linalg.norm(features, axis=1)
+    order = np.argsort(features @ direction, kind="stable")
+    leaders, leader = np.empty(len(features), int), order[0]
+    for row in order:
+        if np.linalg.norm(features[row] - features[leader]) > allowed[leader]:
+            leader = row
+        leaders[row] = leader
+    _, firsts, which = np.unique(leaders, return_index=True, return_inverse=True)
+    return np.unique(firsts[which], return_inverse=True)
+
+
+def _among_many(distinct: np.ndarray, copies: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cluster and the outlier score of each distinct map, from its nearest neighbours among the `fitted` ones."""
+    from sklearn.neighbors import NearestNeighbors
+
+    centred = distinct - distinct.mean(0)
+    neighbours = max(_LEAST_NEIGHBOURS, round(len(fitted) ** 0.5 / 3))
+    search = NearestNeighbors(n_neighbors=neighbours, algorithm="brute").fit(centred[fitted])
+    distances, nearest = search.kneighbors(centred)
+    distances[fitted], nearest[fitted] = search.kneighbors()  # without themselves
+    outlier = distances.mean(1) / (np.median(distances.mean(1)) or 1)
+
+    own = _split(nearest[fitted])
+    cluster = np.eye(own.max() + 1, dtype="int8")[own[nearest]].sum(1).argmax(1)
+    cluster[fitted] = own
+    # A shortcut may give many samples the very same map, which then has no neighbours to form a cluster with.
+    lone = np.flatnonzero((copies >= _LEAST_COPIES * np.median(copies)) & (outlier > _FAR))
+    lone = lone[np.argsort(-copies[lone], kind="stable")][: _MOST_CLUSTERS - own.max() - 1]
+    cluster[lone] = own.max() + 1 + np.arange(len(lone))
+    return np.unique(cluster, return_inverse=True)[1], outlier
+
+
+def _among_few(distinct: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same where all maps are neighbours. Each common one is a cluster, which the rare ones near it join."""
+    distances = np.linalg.norm(distinct[:, None] - distinct, axis=2)
+    common = np.flatnonzero(copies >= _LEAST_COPIES)
+    cluster = distances[:, common].argmin(1) if len(common) else np.zeros(len(distinct), int)
+    to_all = distances @ copies
+    usual = np.median(to_all.repeat(copies))
+    return cluster, to_all / usual if usual else np.ones(len(distinct))
+
+
+def _separation(distinct: np.ndarray, cluster: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """The mean silhouette of each cluster. A cluster of one map gets it twice, as it has copies."""
+    from sklearn.metrics import silhouette_samples
+
+    if not cluster.any():
+        return np.zeros(1)
+    lone = np.flatnonzero(np.bincount(cluster)[cluster] == 1)
+    used = np.concatenate([np.union1d(fitted, lone), lone])
+    silhouettes = silhouette_samples(distinct[used] - distinct.mean(0), cluster[used])
+    return np.bincount(cluster[used], silhouettes) / np.bincount(cluster[used])
 
 
 def _split(nearest: np.ndarray) -> np.ndarray:

@@ -93,12 +93,17 @@ def _through(maps: Maps, analyzer: Analyzer, layer: str, channel: int, rows: np.
 
 
 def _analyzer(maps: Maps, model: Model) -> Analyzer:
-    from lrp._analyzer import Analyzer
+    from lrp._analyzer import Analyzer, options_of
+    from lrp._terms import preprocessor_of
     from lrp.rules import from_json
 
-    if isinstance(model, Analyzer):
-        return model
     made = maps.attributes
+    preprocess = made["preprocessing"]["name"] == "model"  # as the stored inputs went in, whatever their dtype
+    if isinstance(model, Analyzer):
+        options = options_of(model)
+        if options["preprocess"] is None and preprocessor_of(model.model) is not None:
+            return Analyzer(model.model, **options | {"preprocess": preprocess})
+        return model
     if any("custom" in entry for entry in made["plan"]["rules"]):
         raise Error("The export was made with a rule of your own. Pass its Analyzer in place of the model.")
     return Analyzer(
@@ -106,5 +111,5 @@ def _analyzer(maps: Maps, model: Model) -> Analyzer:
         None if "base" in made.get("extra_arrays", ()) else from_json(json.dumps(made["plan"])),
         head=made.get("head"),
         masks=() if made.get("features") else None,
-        preprocess=made["preprocessing"]["name"] == "model",
+        preprocess=preprocess,
     )

@@ -55,5 +55,5 @@ def test_a_concept_shows_whole_texts_with_the_relevance_that_each_has_alone(tmp_
 
 def test_a_dead_channel_has_no_telling_samples(model, x, tmp_path):
     maps = lrp.export(model, x[:3] * [0, 1, 0], tmp_path / "maps", rules=lrp.rules.Z(), layers="conv")
-    with pytest.warns(UserWarning, match="Channel 0 of 'conv' has no positive relevance"):
+    with pytest.raises(lrp.Error, match="Channel 0 of 'conv' has no positive relevance"):
         lrp.concepts.top_samples(maps, "conv", 0)

@@ -60,3 +60,28 @@ def test_texts_are_compared_by_their_words_and_wide_tables_keep_their_distances(
     narrow = describe(wide, np.arange(2), "same")
     assert narrow.shape == (2, 256)
     assert np.linalg.norm(np.diff(narrow, axis=0)) == pytest.approx(np.linalg.norm(np.diff(shares, axis=0)), rel=0.2)
+
+
+def found_in(features):
+    return _strategies.find(None, np.arange(len(features)), features.astype("float32"))
+
+
+@pytest.mark.parametrize("copies", [[12] * 91, [60] + [1] * 90, [1] * 90 + [5]], ids=["all", "a usual one", "the odd"])
+def test_copies_change_neither_strategies_nor_outliers(copies):
+    random, blob = np.random.default_rng(0), np.repeat([0, 1, 0], [60, 30, 1])
+    features = 8 * np.eye(20)[blob] + random.normal(size=(91, 20))
+    features[-1, 5] += 15
+    repeated = features.repeat(copies, 0)
+    alone, found = found_in(features), found_in(repeated * (1 + 1e-7 * random.normal(size=repeated.shape)))
+    np.testing.assert_array_equal(found.cluster, blob.repeat(copies))
+    np.testing.assert_allclose(found.outlier, alone.outlier.repeat(copies), rtol=1e-3)
+    assert found.outlier[-1] == found.outlier.max()
+    assert len(np.unique(np.arange(91).repeat(copies)[found._examples])) == 6, "no example is a copy of another"
+
+
+def test_one_map_that_many_samples_share_is_a_strategy():
+    varied = np.random.default_rng(0).normal(size=(50, 20))
+    assert found_in(np.r_[varied, np.full((20, 20), 5)]).cluster.tolist() == [0] * 50 + [1] * 20
+    found = found_in(np.eye(3).repeat([40, 20, 1], 0))
+    assert found.cluster[:60].tolist() == [0] * 40 + [1] * 20
+    assert (found.outlier.argmax(), found.separation[1]) == (60, 1)
