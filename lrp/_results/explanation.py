@@ -13,7 +13,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results.asked import Asked
-from lrp._results.fourier import spectrum
+from lrp._results.fourier import check_first_rule, spectrum
 from lrp._results.tables import as_table, is_column, optional
 
 if TYPE_CHECKING:
@@ -100,10 +100,12 @@ class Explanation:
     def to_shap(self) -> shap.Explanation:
         """A table's explanation for SHAP's plots, which take `base_values` plus the values to be the score.
 
-        So without references, `base_values` is the part of the score that did not reach the inputs.
+        So without references, `base_values` is the part of the score that did not reach the inputs. Those
+        plots read all rows as being about one output, so a binary model's rows of both classes all speak for class 1.
         """
-        table = as_table(self.relevance, self.inputs, self.features)
-        base = self.score - table.relevance.sum(1) if self.base is None else self.base
+        common = for_one_target(self)
+        table = as_table(common.relevance, common.inputs, common.features)
+        base = common.score - table.relevance.sum(1) if common.base is None else common.base
         return optional("shap").Explanation(
             table.relevance, base_values=base, data=table.values, feature_names=list(map(str, table.names))
         )
@@ -148,6 +150,8 @@ class Explanation:
         if len(names) != 1 or names[0] not in maps:
             fix = "Leave out `input`" if len(maps) == 1 else f"Pass one of {', '.join(maps)} as `input`"
             raise Error(f"It is not clear which input is the signal. {fix}.")
+        if len(maps) == 1:
+            check_first_rule(self.rules)
         over_time = np.asarray(maps[names[0]]), np.asarray(nest.named(self.inputs)[names[0]])
         relevance, amplitudes, frequencies, times = spectrum(
             *over_time, 0 if baseline is None else baseline, sampling_rate, window, channel_axis
@@ -178,3 +182,31 @@ class Explanation:
         shapes = nest.apply(np.shape, self.relevance)
         with np.printoptions(threshold=6, precision=4):
             return f"Explanation(relevance of shape {shapes}, target={self.target}, score={self.score})"
+
+
+def asked_of(explanation: Explanation) -> Asked | None:
+    """What the analyzer was asked when it made this explanation, if that is known."""
+    return explanation._asked  # noqa: SLF001
+
+
+def for_one_target(explanation: Explanation) -> Explanation:
+    """The explanation with all its samples speaking for the same target, for a view that puts them on one axis.
+
+    A binary model's class 0 is the negative of its class 1, so a mixture of the two becomes class 1.
+    """
+    target = explanation.target
+    if len(np.unique(target)) <= 1:
+        return explanation
+    if explanation.head != "binary":
+        raise Error(
+            "The samples are explained for different classes, so positive relevance does not mean the same in all of "
+            "them. Explain them for one `target`, or pick one class, as in "
+            f"explanation[explanation.target == {target[0]}]."
+        )
+
+    def for_class_1(array: np.ndarray) -> np.ndarray:
+        return np.where(target.reshape(-1, *[1] * (array.ndim - 1)) == 1, array, -array)
+
+    signed = {name: getattr(explanation, name) for name in ("relevance", "score", "base", "layers")}
+    turned = {name: nest.apply(for_class_1, each) for name, each in signed.items() if each is not None}
+    return replace(explanation, target=np.ones_like(target), **turned)

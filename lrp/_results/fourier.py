@@ -1,11 +1,12 @@
 """DFT-LRP (Vielhaben et al.): the z-rule through an inverse Fourier transform, imagined in front of the model."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
 from lrp._base.options import checked_axis, checked_count, checked_positive
 
 _FIX = (
@@ -45,6 +46,17 @@ def spectrum(
     if window is None:
         return Spectrum(shares[:, 0], amplitudes[:, 0], bins * rate / length, None)
     return Spectrum(shares, amplitudes, bins * rate / length, (np.arange(0, steps, length) + (length - 1) / 2) / rate)
+
+
+def check_first_rule(rules: Mapping[str, object]) -> None:
+    """Refuse a map whose first step does not weigh by the signal, which the map of one far from zero does not show."""
+    if not rules:
+        return
+    from lrp.rules import ZB, Flat, WSquare  # only now, since the rules need TensorFlow
+
+    name, rule = next(iter(rules.items()))
+    if isinstance(getattr(rule, "rule", rule), ZB | Flat | WSquare):  # a rule for strides holds another
+        raise Error(f"The step '{name}' has the rule {rule!r}, whose relevance has no frequencies. {_FIX}")
 
 
 def _time_axis(shape: tuple[int, ...], channel_axis: int | None) -> int:
@@ -88,15 +100,21 @@ def _per_unit(relevance: np.ndarray, signal: np.ndarray) -> np.ndarray:
             + _FIX
         )
     if _has_poles(sizes, np.abs(signal)):
-        warn(f"Relevance does not fade where the signal passes zero, so its frequencies are largely noise. {_FIX}")
+        raise Error(f"Relevance does not fade where the signal passes zero, so its frequencies would be noise. {_FIX}")
     return np.divide(relevance, signal, out=np.zeros_like(signal), where=signal != 0)
 
 
 def _has_poles(relevance: np.ndarray, signal: np.ndarray) -> bool:
-    """Whether steps with under a twentieth of their neighbours' signal keep over a quarter of their relevance."""
+    """Whether steps with under a twentieth of their neighbours' signal keep over a quarter of their relevance.
+
+    That must hold in sum, and for most of them, since a map with a few sharp peaks may have one at such a step.
+    """
     crossings = signal[:, 1:-1] < (signal[:, :-2] + signal[:, 2:]) / 2 / 20
-    kept, beside = relevance[:, 1:-1][crossings], (relevance[:, :-2] + relevance[:, 2:])[crossings] / 2
-    return bool(np.count_nonzero(beside) >= 3 and kept.sum() > beside.sum() / 4)  # fewer could be chance
+    kept = relevance[:, 1:-1][crossings]
+    limit = (relevance[:, :-2] + relevance[:, 2:])[crossings] / 2 / 4
+    poles = np.count_nonzero((kept > limit) & (limit > 0))
+    is_usual = poles >= 3 and poles > np.count_nonzero(limit) / 2  # fewer could be chance
+    return bool(is_usual and kept.sum() > limit.sum())
 
 
 def _frames(array: np.ndarray, length: int) -> np.ndarray:

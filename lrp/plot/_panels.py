@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from matplotlib.colors import Colormap
 
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
 from lrp._base.options import checked_positive
 from lrp._results import Explanation
 from lrp.plot._bars import Bars
@@ -82,8 +82,9 @@ def panels(
         )
     differ = {name: not all(np.array_equal(held[name][0], x) for x in held[name][1:]) for name in names}
     if any(differ[name] and kinds[name] == "text" for name in names) and isinstance(options.get("tokens"), Sized):
-        warn(
-            "The explanations have different inputs, but all show the same `tokens`. Pass a function from id to token."
+        raise Error(
+            "The explanations have different inputs, so one list of `tokens` cannot name them all. Pass a function "
+            "from id to token."
         )
     limit, cmap = None if limit is None else checked_positive("limit", limit), colormap(cmap)
     # A regression with one unit has no class, and its target is always 0.

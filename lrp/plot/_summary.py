@@ -11,9 +11,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
 from lrp._base.options import checked_count
-from lrp._results import Explanation
+from lrp._results import Explanation, for_one_target
 from lrp._results.tables import Table, as_table
 from lrp.plot._colours import colormap, stretched
 from lrp.plot._figure import Canvas, Size, Title, bar_below, figure_of, label_bars
@@ -46,11 +46,13 @@ def summary(
 
     The `top` features with the largest mean absolute relevance come first, and the rest are summed into one line.
     A column of strings gets a line for each of the values that hold most relevance.
+    All samples must have one target; only a binary model's may have both, and then all dots speak for class 1.
     The other options are those of `heatmap`.
     """
     canvas, explanation = Canvas(ax, figsize, title, colorbar), as_explanation(explanation)
     if explanation.tokens is not None:
         raise Error("The positions of texts are no columns of a table. Use `explanation.words()` or `plot()`.")
+    explanation = for_one_target(explanation)
     table = as_table(explanation.relevance, explanation.inputs, explanation.features)
     if feature_names is not None:
         table = table._replace(names=checked_names("feature_names", feature_names, len(table.names)))
@@ -128,13 +130,7 @@ def _crowding(relevance: np.ndarray) -> np.ndarray:
 
 def _caption(explanation: Explanation, class_names: ClassNames | None) -> str:
     parts, target = [f"{len(explanation)} sample{'s' * (len(explanation) > 1)}"], int(explanation.target[0])
-    if (explanation.target != target).any():
-        warn(
-            "The samples are explained for different classes, so a dot on the right speaks for whichever class its "
-            "sample has. Explain them all for one `target`."
-        )
-        parts.insert(0, "mixed targets")
-    elif target > 0 or (target == 0 and (class_names is not None or explanation.head != "regression")):
+    if target > 0 or (target == 0 and (class_names is not None or explanation.head != "regression")):
         parts.insert(0, target_name(target, explanation.head, class_names))
     if explanation.base is not None:
         is_shared = np.allclose(explanation.base, mean := np.mean(explanation.base), rtol=1e-4)

@@ -12,9 +12,9 @@ import lrp
 from .drawing import drawn, explained, noise, random_explanation, titles
 
 
-def test_one_list_of_tokens_over_different_texts_is_warned_of():
+def test_one_list_of_tokens_over_different_texts_is_refused():
     texts = {ids: replace(random_explanation(1, 2), inputs=np.array([ids])) for ids in [(1, 2), (3, 4)]}
-    with pytest.warns(UserWarning, match="different inputs"):
+    with pytest.raises(lrp.Error, match="different inputs"):
         lrp.plot.grid(texts, tokens=["a", "b"])
     figure = lrp.plot.grid(texts, tokens=lambda index: "-abcd"[index])
     assert [text.get_text() for ax in figure.axes for text in ax.texts] == list("abcd")

@@ -66,10 +66,21 @@ def test_a_long_table_is_drawn_whole_and_as_pixels():
     assert all(swarm.get_rasterized() for swarm in ax.collections)
 
 
-def test_rows_explained_for_different_classes_are_warned_of():
-    with pytest.warns(UserWarning, match="one `target`"):
-        figure = lrp.plot.summary(replace(random_explanation(3, 2), target=np.arange(3)))
-    assert figure.axes[0].get_title() == "mixed targets, 3 samples"
+def test_rows_explained_for_different_classes_are_refused():
+    mixed = replace(random_explanation(3, 2), target=np.arange(3), head="multiclass")
+    with pytest.raises(lrp.Error, match="one `target`"):
+        lrp.plot.summary(mixed)
+    with pytest.raises(lrp.Error, match="one `target`"):
+        mixed.to_shap()
+
+
+def test_the_rows_of_a_binary_model_all_speak_for_class_1():
+    x, sign = np.array([[2.0], [-1], [-3]]), np.array([1, -1, -1])
+    fields = {"head": "binary", "base": 0.5 * sign}
+    explanation = lrp.Explanation(3 * x * sign[:, None], np.abs(3 * x[:, 0] + 0.5), (sign + 1) // 2, x, **fields)
+    ax = lrp.plot.summary(explanation, class_names=["well", "ill"]).axes[0]
+    assert sorted(ax.collections[0].get_offsets()[:, 0]) == [-9, -3, 6]
+    assert ax.get_title() == "ill, 3 samples, base 0.5"
 
 
 @pytest.mark.parametrize(

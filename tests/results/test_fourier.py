@@ -76,10 +76,10 @@ def test_silence_gets_nothing_and_relevance_on_it_is_refused():
         explained(weights, x).in_frequency(1)
 
 
-def test_relevance_that_is_not_weighed_by_the_signal_is_warned_of():
+def test_relevance_that_is_not_weighed_by_the_signal_is_refused():
     x, weights = signal_and_weights(1, 300)
     centred = explained((x - 1) * weights, x)
-    with pytest.warns(UserWarning, match="largely noise"):
+    with pytest.raises(lrp.Error, match="would be noise"):
         centred.in_frequency(1)
     np.testing.assert_allclose(centred.in_frequency(1, baseline=1).relevance[0], by_matrix(x[0] - 1, weights[0]))
 
@@ -118,3 +118,10 @@ def test_a_million_steps_need_no_matrix():
 def test_what_has_no_frequencies_is_refused(shape, fields, options, message):
     with pytest.raises(lrp.Error, match=message):
         replace(explained(np.ones(shape), np.ones(shape)), **fields).in_frequency(**{"sampling_rate": 1} | options)
+
+
+@pytest.mark.parametrize("rule", [lrp.rules.Flat(), lrp.rules.BlendStride(lrp.rules.ZB())])
+def test_a_first_rule_that_does_not_weigh_by_the_signal_is_refused_also_far_from_zero(rule):
+    x, weights = signal_and_weights(1, 30)
+    with pytest.raises(lrp.Error, match="'conv' has the rule"):
+        explained(weights, x + 10, rules={"conv": rule, "dense": lrp.rules.Z()}).in_frequency(1)
