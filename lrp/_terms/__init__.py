@@ -6,25 +6,19 @@ import keras
 
 from lrp._base import nest
 from lrp._terms import frames, images, text
+from lrp._terms.preprocessors import goes_through, preprocessor_of
 from lrp._terms.translation import Translation
 
 __all__ = ["Translation", "preprocessor_of", "translate"]
 
 
 def translate(model: keras.Layer, given: Translation, preprocess: bool | None) -> Translation:
-    """`given` has x and its references as the user passed them."""
-    preprocessor = preprocessor_of(model)
-    given = replace(given, x=[given.x]) if isinstance(given.x, str) else given
+    """The question in the model's terms. `given` has x and its references as the user passed them."""
+    if isinstance(given.x, str):
+        given = replace(given, x=[given.x])
+    if goes_through(model, given.x, preprocess):
+        kind = text if text.are_strings(given.x) else images
+        return replace(kind.translate(preprocessor_of(model), given), preprocessed=True)
     if nest.is_pandas(given.x):
         return frames.translate(model, given)
-    if preprocessor is not None and preprocess is not False and text.are_strings(given.x):
-        return text.translate(preprocessor, given)
-    if images.go_through(preprocessor, given.x, preprocess):
-        return images.translate(preprocessor, given)
     return given
-
-
-def preprocessor_of(model: keras.Layer) -> keras.Layer | None:
-    """That of a keras-hub task, which `predict` applies although a call does not. Any other is part of the call."""
-    is_task = any(kind.__module__.startswith("keras_hub.") and kind.__name__ == "Task" for kind in type(model).__mro__)
-    return model.preprocessor if is_task else None

@@ -34,10 +34,12 @@ class Border:
 
     def around(self, model: keras.Layer) -> keras.Layer:
         """A model that takes images without the padding. Its steps keep the names that they have in `model`."""
-        return _Padded(model, self)
+        return Padded(model, self)
 
 
-class _Padded(keras.Layer):
+class Padded(keras.Layer):
+    """A model with a first step that pads its images."""
+
     def __init__(self, model: keras.Layer, border: Border) -> None:
         super().__init__(name=model.name, dtype="float32")
         self.model = model

@@ -23,7 +23,10 @@ def restore(cut: Cut, strings: np.ndarray, ids: np.ndarray, explanation: Explana
     split = private_api.split_text(layer, _run(cut, strings)[cut.node.inputs[0]])
     rows = split.to_list() if isinstance(split, tf.RaggedTensor) else np.reshape(split, (len(strings), -1)).tolist()
     tokens = [[token.decode(errors="replace") for token in row] for row in rows]
-    if layer.get_config()["output_mode"] == "int":
+    mode = layer.get_config()["output_mode"]
+    if mode in ("int", "one_hot"):
+        if mode == "one_hot":
+            relevance, ids = relevance.sum(-1), ids.argmax(-1)
         ends = ((relevance != 0) * np.arange(1, relevance.shape[-1] + 1)).reshape(len(rows), -1).max(1, initial=0)
         # Against a longer reference, padding has relevance too.
         tokens = [(row + [""] * (end - len(row)))[: relevance[0].size] for row, end in zip(tokens, ends, strict=True)]
@@ -42,10 +45,15 @@ def _run(cut: Cut, strings: np.ndarray) -> Run:
 
 
 def _by_token(tokens: list[list[str]], vocabulary: list[str], by_word: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equal words share the relevance of their place in a bag of words, as do the unknown ones, whose place is 0."""
+    """Equal words share the relevance of their place in a bag of words, as do the unknown ones, whose place is 0.
+
+    The empty string is padding, which Keras does not count.
+    """
     places, shape = {word: at for at, word in enumerate(vocabulary)}, (len(tokens), max(1, *map(len, tokens)))
     relevance, ids = np.zeros(shape, by_word.dtype), np.zeros(shape, int)
     for row, words in enumerate(tokens):
-        own = ids[row, : len(words)] = np.array([places.get(word, 0) for word in words], int)
-        relevance[row, : len(words)] = by_word[row, own] / np.bincount(own)[own]
+        counted = [at for at, word in enumerate(words) if word]
+        own = np.array([places.get(words[at], 0) for at in counted], int)
+        ids[row, counted] = own
+        relevance[row, counted] = by_word[row, own] / np.bincount(own)[own]
     return relevance, ids

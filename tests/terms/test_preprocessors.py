@@ -29,7 +29,7 @@ def test_raw_images_are_explained_as_predict_sees_them():
     compared = lrp.explain(model, raw[:1], baseline=128)
     assert_same(compared.base, model.predict(0 * raw[:1] + 128, verbose=0)[:, compared.target[0]], 1e-3)
     assert_same(totals(compared.relevance), compared.score - compared.base, 1e-3)
-    with pytest.warns(UserWarning, match=r"Analyzer\(preprocess=True or False\)"):
+    with pytest.raises(lrp.Error, match="preprocess=True if x is raw"):
         lrp.explain(model, noise(1, 224, 224, 3))
 
 

@@ -69,3 +69,14 @@ def test_text_that_is_split_twice_is_refused():
     model = chain((), lambda x: sum(add(table(split(x))) for split, table, add in (summed(), summed())), dtype="string")
     with pytest.raises(lrp.UnsupportedError, match="an input of its own"):
         lrp.explain(model, TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("mode", "weights", "expected"),
+    [("count", [7, 2, -5], [7, -5, 0, 0]), ("one_hot", np.arange(1, 13), [1, 6, 0, 0])],
+)
+def test_padding_is_no_unknown_word(mode, weights, expected):
+    words = layers.TextVectorization(vocabulary=["good", "bad"], output_mode=mode, split=None)
+    model = chain((4,), words, layers.Flatten(), dense(weights), dtype="string")
+    (found,) = lrp.explain(model, np.array([["odd", "bad", "", ""]], object)).words()
+    assert_same([value for _, value in found], expected)
