@@ -17,6 +17,7 @@ from lrp._base.tensors import Tensor, as_dtype, relevance_dtype
 from lrp._graph.graph import Value
 from lrp._graph.run import Run
 from lrp._rewrite.head import channel_axis
+from lrp._terms.border import Padded
 
 Tensors = dict[Value, Tensor]
 Gradient = Callable[[Tensors], Tensors]  # of the score, where these values have these contents
@@ -28,6 +29,7 @@ class GradientTimesInput(Compiled):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.stabilised = []  # a gradient has no stabiliser
         rows = self.program.rows
         looked_up = [
             step.node.output
@@ -35,6 +37,10 @@ class GradientTimesInput(Compiled):
             if step.node.output.dtype.is_floating
             and (step.kind is Kind.EMBEDDING or not any(x.dtype.is_floating for x in step.inputs))
         ]
+        first = next(iter(rows), None)
+        # Grad-CAM's coarse map covers a preprocessor's padding too.
+        if first and isinstance(first.node.call.layer, Padded):
+            looked_up.append(first.node.output)
         self._below = steps_below(self.program, looked_up)
         read = {x for step in rows.keys() - self._below for x in step.inputs}
         self.sources = [x for x in (*self.program.graph.inputs, *looked_up) if x in read and x.dtype.is_floating]
@@ -75,6 +81,8 @@ class GradientTimesInput(Compiled):
 
 class IntegratedGradients(GradientTimesInput):
     """Sundararajan et al. (2017), by the midpoint rule."""
+
+    adds_up = False  # the rule only approximates the integral
 
     def shares(self, run: Run, origin: Tensors, gradient: Gradient) -> Tensors:
         totals = dict.fromkeys(origin, 0.0)

@@ -16,7 +16,7 @@ from lrp._data.stream import explain_arrays
 from lrp._results import Explanation
 from lrp.metrics._arrays import InputName, batch, one_map
 from lrp.metrics._perturbation import Curves, Removal, mean_and_error
-from lrp.metrics._readout import Readout
+from lrp.metrics._readout import Readout, is_contrast
 from lrp.metrics._sanity import cosine, pairwise
 from lrp.metrics._subject import Model, Subject, is_function
 from lrp.metrics._sums import mass_inside
@@ -33,7 +33,8 @@ class Comparison:
         explanations: the maps.
         curves: the perturbation curves, also those of a random order.
         class_similarity: for each sample, the cosine between the map and that of a random other class. With more than
-            two classes it is the absolute value, since a map that only flips its sign tells nothing new.
+            two classes it is the absolute value, since a map that only flips its sign tells nothing new. A model with
+            one output unit has none, since every method gives its two classes opposite maps.
         mass_inside: for each sample, the share of the positive relevance inside the mask, if one was given.
     """
 
@@ -81,16 +82,20 @@ def compare(
     baseline: ArrayLike | None = None,
     steps: int = 10,
     up_to: float = 1.0,
-    softmax: bool = False,
+    softmax: bool | None = None,
     channel_axis: int | None = None,
     input: InputName = None,
     weights: ArrayLike | None = None,
     output: str | int | None = None,
     position: ArrayLike | None = None,
+    region: ArrayLike | None = None,
+    preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> Comparison:
     """Explain `x` with several methods, and score each against a random order. The options are those of `perturbation`.
+
+    All methods explain the same function. Options left out come from the analyzers and explanations among them.
 
     Args:
         methods: names of presets, "gradcam", "integrated_gradients" (from `baseline`) or "gradient_x_input"; or a dict
@@ -99,7 +104,9 @@ def compare(
         mask: where the relevance should lie, as for `mass_inside`.
     """
     origin = baseline if input is None or baseline is None or "" in nest.named(x) else {str(input): baseline}
-    subject, methods = Subject(model, batch(x), output, position, batch_size, weights, origin), _named(methods)
+    methods = _named(methods)
+    subject = Subject(model, batch(x), output, position, region, weights, preprocess, batch_size, origin)
+    subject = subject.like(methods.values())
     maps = {name: method for name, method in methods.items() if _is_map(method)}
     explainers = {name: subject.explainer(method) for name, method in methods.items() if name not in maps}
     x = subject.x
@@ -108,10 +115,11 @@ def compare(
         for name in [name for name in explainers if not is_function(methods[name])]:
             maps[name] = explainers[name](x, target)
             advance(1)
-        known = _first_explanation(maps)
+        known = _leading_explanation(maps)
+        subject = subject.like([known])
         readout = Readout(subject, target, known, softmax)
         bare = [name for name, each in maps.items() if not isinstance(each, Explanation)]
-        if bare and readout.classes == 1 and target is None and weights is None and not readout.is_regression:
+        if bare and readout.classes == 1 and target is None and subject.weights is None and not readout.is_regression:
             raise Error(
                 f"The model has one output unit, and the bare map {bare[0]!r} does not say which way it speaks. "
                 "Pass `target`: 1 where its positive relevance means a higher output, and 0 where it means a lower one."
@@ -119,10 +127,15 @@ def compare(
         for name in [name for name in explainers if name not in maps]:
             maps[name] = explainers[name](x, readout.target)
             advance(1)
-    if known is None and (known := _first_explanation(maps)) is not None:  # only it can tell a regression
-        readout = Readout(subject, None if weights is not None else readout.target, known, softmax)
+    if _leading_explanation(maps) is not known:  # a function has made one, which may tell of a regression
+        known = _leading_explanation(maps)
+        subject = subject.like([known])
+        readout = Readout(subject, None if subject.weights is not None else readout.target, known, softmax)
     explained = readout.target if known is None else known.target
+    subject = subject.like(maps.values())
     explanations = {name: _as_explanation(name, maps[name], x, explained) for name in methods}
+    for explanation in explanations.values():
+        readout.check(explanation)
 
     names, arrays = zip(*(one_map(explanation, input) for explanation in explanations.values()), strict=True)
     if len(set(names) - {""}) > 1:
@@ -141,8 +154,9 @@ def compare(
     with progress_bar(removal.work * len(orders), "Scoring", progress) as advance:
         for name, values in orders.items():
             curves[name] = removal.curves(values, readout, advance)
-            if name in explainers and weights is None and not readout.is_regression:
-                _, other = one_map(explain_arrays(explainers[name], x, readout.other_classes()), input)
+            if name in explainers and subject.weights is None and readout.classes > 1:
+                explainer = replace(subject, region=readout.region).explainer(methods[name])
+                _, other = one_map(explain_arrays(explainer, x, readout.other_classes()), input)
                 signed = pairwise(cosine, values, other, channel_axis)
                 similarities[name] = np.abs(signed) if readout.classes > 2 else signed
     return Comparison(explanations, curves, similarities, masses)
@@ -158,8 +172,10 @@ def _named(methods: object) -> dict[str, object]:
     return dict(methods)
 
 
-def _first_explanation(maps: dict[str, object]) -> Explanation | None:
-    return next((each for each in maps.values() if isinstance(each, Explanation)), None)
+def _leading_explanation(maps: dict[str, object]) -> Explanation | None:
+    """The one that says how the output is read: the first made with a contrast, or else the first of all."""
+    explanations = [each for each in maps.values() if isinstance(each, Explanation)]
+    return max(explanations, key=is_contrast, default=None)
 
 
 def _is_map(method: object) -> bool:

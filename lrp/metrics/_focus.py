@@ -1,5 +1,7 @@
 """Focus: in a mosaic of four images, the map of a class should lie on the tile of that class."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,6 +23,7 @@ def focus(
     seed: int = 0,
     channel_axis: int | None = None,
     output: str | int | None = None,
+    preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> np.ndarray:
@@ -33,14 +36,18 @@ def focus(
         x: a batch of images.
         method: as in `class_sensitivity`.
         labels: the class of each image; by default the predicted one.
+        output, preprocess: as in `lrp.explain`.
     """
     images = batch(x)
     channels = find_channels(images.shape[1:], channel_axis) if isinstance(images, np.ndarray) else None
     axes = [axis for axis in range(1, getattr(images, "ndim", 0)) if axis - 1 != channels]
     if len(axes) != 2 or min(images.shape[axis] for axis in axes) < 2:
         raise Error("`x` is not a batch of images, which a mosaic needs. Use `class_sensitivity` for other inputs.")
-    readout = Readout(Subject(model, images, output, None, batch_size), 0)
-    labels = readout.outputs.argmax(1) if labels is None else readout.checked(labels, "labels")
+    subject = Subject(model, images, output, preprocess=preprocess, batch_size=batch_size).like([method])
+    readout = Readout(subject, 0)
+    if subject.head == "regression":
+        raise Error("The model is a regression, and a mosaic needs classes. Use `randomisation` instead.")
+    labels = readout.predicted() if labels is None else readout.checked(labels, "labels")
     if len(classes := np.unique(labels)) < 4:
         raise Error(f"A mosaic needs four classes, and `x` has {len(classes)}. Pass images of more, or `labels`.")
 
@@ -56,7 +63,7 @@ def focus(
     mosaics = tiles[:, tile, rows[:, None] % height, columns % width]
     mosaics = (mosaics if images.dtype.kind == "f" else mosaics.round()).astype(images.dtype)
 
-    subject = Subject(model, np.moveaxis(mosaics, (1, 2), axes), output, None, batch_size)
+    subject = replace(subject, x=np.moveaxis(mosaics, (1, 2), axes))
     with progress_bar(1, "Explaining mosaics", progress) as advance:
         second = np.take_along_axis(Readout(subject, 0).outputs, shown, 1).argsort(1)[:, -2]
         maps = explain_arrays(subject.explainer(method), subject.x, shown[np.arange(len(shown)), second])

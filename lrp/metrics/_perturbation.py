@@ -62,12 +62,14 @@ def perturbation(
     baseline: ArrayLike | None = None,
     steps: int = 10,
     up_to: float = 1.0,
-    softmax: bool = False,
+    softmax: bool | None = None,
     channel_axis: int | None = None,
     input: InputName = None,
     weights: ArrayLike | None = None,
     output: str | int | None = None,
     position: ArrayLike | None = None,
+    region: ArrayLike | None = None,
+    preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> Curves:
@@ -86,11 +88,13 @@ def perturbation(
             token ids need one, such as the id of the mask token.
         steps: the number of equal steps in which the regions go.
         up_to: the share of the regions that is gone after the last step.
-        softmax: record probabilities for a model that returns logits (a sigmoid, if it has one unit).
+        softmax: record probabilities for a model that returns logits (a sigmoid, if it has one unit or
+            independent labels). By default that is done for an explanation that was made with `contrast=True`.
         input: the name or index of the input to perturb, where several have relevance.
-        weights, output, position: as in `Analyzer.explain`.
+        weights, output, position, region: as in `Analyzer.explain`. An `Explanation` knows its own.
+        preprocess: as in `Analyzer`. An `Explanation` knows its own.
     """
-    subject = Subject(model, batch(x), output, position, batch_size, weights)
+    subject = Subject(model, batch(x), output, position, region, weights, preprocess, batch_size).like([relevance])
     name, maps = one_map(relevance, input)
     removal = Removal(subject, name, patch, segments, baseline, steps, up_to, channel_axis)
     removal.check(maps)

@@ -1,6 +1,7 @@
 """Sanity checks: a map should change when the model's weights or the explained class do."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -47,23 +48,31 @@ def class_sensitivity(
     input: InputName = None,
     output: str | int | None = None,
     position: ArrayLike | None = None,
+    region: ArrayLike | None = None,
+    preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> np.ndarray:
     """For each sample, the `similarity` of the maps of two classes. Near 1, the method ignores the class.
 
-    Near -1 it only flips the sign, which is right for two classes and says little among many.
+    Near -1 it only flips the sign, which is right for two units and says little among many.
 
     Args:
         method: rules, a name as in `compare`, an `Analyzer`, or a function `(x, target)` that returns relevance.
         target: by default the predicted class.
         other: the class to compare with; by default a random other one for each sample, with a fixed seed.
+        output, position, region, preprocess: as in `lrp.explain`.
     """
-    subject = Subject(model, batch(x), output, position, batch_size)
+    subject = Subject(model, batch(x), output, position, region, None, preprocess, batch_size).like([method])
     with progress_bar(2, "Explaining two classes", progress) as advance:
         explain, first, readout = _first_map(subject, method, target)
         if readout.is_regression:
             raise Error("A regression has no other class to compare with. Use `randomisation` instead.")
+        if readout.classes == 1:
+            raise Error(
+                "The model has one output unit, so every method gives its two classes opposite maps. Use "
+                "`randomisation` instead."
+            )
         others = readout.other_classes() if other is None else readout.checked(other, "other")
         if (others == readout.target).any():
             raise Error("`other` is the target itself for some samples. Pass a different class for each.")
@@ -85,6 +94,8 @@ def randomisation(
     input: InputName = None,
     output: str | int | None = None,
     position: ArrayLike | None = None,
+    region: ArrayLike | None = None,
+    preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> dict[str, np.ndarray]:
@@ -97,13 +108,14 @@ def randomisation(
 
     Args:
         method: rules, a name as in `compare`, an `Analyzer`, or a function `(x, target)` that returns relevance.
+        output, position, region, preprocess: as in `lrp.explain`.
     """
     weights = getattr(model, "weights", [])
     kernels = [weight for weight in reversed(weights) if len(weight.shape) > 1 and "bias" not in weight.name]
     if not kernels:
         raise Error("The model has no kernels to shuffle. Pass a built Keras model.")
     counts = np.unique(np.linspace(1, len(kernels), checked_count("steps", steps)).round().astype(int))
-    subject = Subject(model, batch(x), output, position, batch_size)
+    subject = Subject(model, batch(x), output, position, region, None, preprocess, batch_size).like([method])
     random, originals, results = np.random.default_rng(seed), [], {}
     with progress_bar(len(counts) + 1, "Randomising", progress) as advance:
         explain, first, readout = _first_map(subject, method, target)
@@ -127,14 +139,17 @@ def randomisation(
 def _first_map(
     subject: Subject, method: object, target: ArrayLike | None
 ) -> tuple[Callable[[Target], Explanation], Explanation, Readout]:
-    """A function that explains the samples again, their true maps, and the targets of those."""
+    """A function that explains the samples again, in the same region; their true maps; and the targets of those."""
     explainer = subject.explainer(method)
-    explain = partial(explain_arrays, explainer, subject.x)
     if is_function(method):
         readout = Readout(subject, target)
-        return explain, explain(readout.target), readout
-    first = explainer(subject.x, target)
-    return explain, first, Readout(subject, None, first)
+        first = explain_arrays(explainer, subject.x, readout.target)
+    else:
+        first = explainer(subject.x, target)
+        readout = Readout(subject.like([first]), None, first)
+    if readout.region is not None:
+        explainer = replace(subject, region=readout.region).explainer(method)
+    return partial(explain_arrays, explainer, subject.x), first, readout
 
 
 def _rank_correlation(one: np.ndarray, other: np.ndarray) -> float:

@@ -39,6 +39,7 @@ def test_a_flipped_sign_counts_as_the_same_map_only_among_many_classes():
 def test_compare_reads_one_unit_in_the_explained_direction(activation):
     comparison = compare(linear(1, activation), X, {"z": lrp.rules.Z()}, steps=4)
     assert (comparison.curves["z"].area > 0).all()
+    assert not comparison.class_similarity, "every method would get -1"
 
 
 def test_compare_refuses_what_would_not_be_a_fair_comparison():

@@ -75,3 +75,19 @@ def test_gradcam_reads_a_transformer_before_its_last_attention():
 def test_gradcam_needs_a_convolution():
     with pytest.raises(lrp.Error, match="needs a convolution"):
         mapped(chain((5,), layers.Dense(3)), noise(2, 5), "gradcam")
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("steps", [4, 60])
+@pytest.mark.parametrize("make", [layers.SimpleRNN, layers.GRU, lambda n: layers.Bidirectional(layers.LSTM(n))])
+def test_gradients_pass_recurrent_layers(make, steps):
+    embedding, ids = layers.Embedding(6, 2), np.random.default_rng(0).integers(1, 6, (2, steps))
+    upper = chain((steps, 2), make(3), layers.Dense(3))
+    model = chain((steps,), embedding, upper, dtype="int32")
+    expected = gradient_times_input(upper, embedding(ids), 1)
+    assert_same(mapped(upper, np.asarray(embedding(ids)), "gradient_x_input"), expected, 1e-3)
+    assert_same(mapped(model, ids, "gradient_x_input", baseline=0), expected.sum(-1), 1e-3)
+    if steps == 4:
+        difference = (model(ids) - model(0 * ids))[:, 1]
+        assert_same(totals(mapped(model, ids, "integrated_gradients", baseline=0)), difference, 1e-2)

@@ -187,9 +187,11 @@ def test_a_channels_first_output_is_read_where_it_was_explained():
     np.testing.assert_allclose(curves.most_first[:, 0], total(weights * output), rtol=1e-4)
 
 
-def test_softmax_on_what_looks_like_a_sigmoid_gets_a_warning():
-    with pytest.warns(UserWarning, match="ends in a sigmoid"):
+def test_softmax_is_refused_on_a_sigmoid_but_not_on_logits_that_look_like_one():
+    with pytest.raises(lrp.Error, match="already returns probabilities"):
         perturbation(dense(KERNEL, "sigmoid"), ONES, ONES * KERNEL, 1, softmax=True)
+    curves = perturbation(dense(np.divide(KERNEL, 10)), ONES, ONES * KERNEL, 1, softmax=True, steps=4)
+    np.testing.assert_allclose(curves.most_first[0], sigmoid(MOST / 10), rtol=1e-5)
 
 
 @pytest.mark.download
@@ -202,5 +204,3 @@ def test_raw_images_are_scored_through_the_preprocessor_that_they_were_explained
     curves = lrp.metrics.perturbation(model, raw, explanation, patch=50, steps=1, baseline=127.5)
     ends = model.predict(np.concatenate([raw, np.full(raw.shape, 127.5)]), verbose=0)[:, explanation.target[0]]
     np.testing.assert_allclose(curves.most_first[0], ends, atol=1e-3)
-    with pytest.raises(lrp.Error, match="`preprocess` contradicts"):
-        lrp.metrics.class_sensitivity(model, np.float32(raw), lrp.Analyzer(model, preprocess=True))

@@ -38,8 +38,8 @@ def test_class_sensitivity():
     model = linear(30)
     np.testing.assert_allclose(class_sensitivity(model, X, blind), 1)
     assert abs(class_sensitivity(model, X, exact(model)).mean()) < 0.2
-    # The two classes of one sigmoid unit have opposite maps.
-    np.testing.assert_allclose(class_sensitivity(linear(1, "sigmoid"), X, lrp.rules.Z()), -1, atol=1e-4)
+    with pytest.raises(lrp.Error, match="every method gives its two classes opposite maps"):
+        class_sensitivity(linear(1, "sigmoid"), X, lrp.rules.Z())
     with pytest.raises(lrp.Error, match="the target itself"):
         class_sensitivity(model, X, blind, 3, other=3)
     with pytest.raises(lrp.Error, match="regression has no other class"):
