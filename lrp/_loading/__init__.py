@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import sys
@@ -12,12 +13,19 @@ from typing import TYPE_CHECKING, Any
 
 from lrp._base.errors import Error, explained
 from lrp._loading.files import ModelFile, identify, release
+from lrp._loading.fixes import CUSTOM_OBJECTS, TRUST
 from lrp._loading.modules import import_module
 
 if TYPE_CHECKING:
     import keras
 
 CustomObjects = Mapping[str, object] | ModuleType | str | os.PathLike | None
+
+# The ways in which Keras says that it does not know a name. It has no class of error for that.
+_UNKNOWN_NAME = (
+    r"(?:Could not locate \w+|Unknown \w+:|activation function identifier:|Cannot deserialize object of type)"
+    r" ['`]?([\w>.]+)"
+)
 
 
 def load_model(
@@ -34,27 +42,37 @@ def load_model(
         weights: the file with the weights, for a JSON file from `model.to_json()`, or in place of the model's own.
         custom_objects: the model's own layers and functions: a dict by name, or a module that defines them,
             or that module's name or path.
-        trust: allow code that is stored in the file, such as a `Lambda` layer's, to run.
+        trust: allow the file to run code, such as a `Lambda` layer's, and to read other files.
     """
     file = identify(path, trust=trust, weights=weights)
     objects = _by_name(custom_objects)
 
     import keras
 
+    try:
+        return _load(file, objects)
+    except Error as error:
+        raise Error(f"{file.path} (from Keras {file.version}): {error}") from error
+    except Exception as error:
+        raise Error(_diagnosis(file, error, keras.__version__)) from error
+
+
+def _load(file: ModelFile, objects: dict[str, object]) -> keras.Model:
+    import keras
+
     from lrp._loading.keras2 import load_keras2
     from lrp._loading.keras2_layers import keras2_hard_sigmoid
     from lrp._loading.keras3 import load_keras3
+    from lrp._loading.masks import needs_variants, use_variants
+    from lrp._loading.names import Names
 
-    # A model from Keras 2 still names this activation when it has been saved again.
-    objects.setdefault("keras2_hard_sigmoid", keras2_hard_sigmoid)
-    try:
-        model = load_keras2(file, objects) if file.release < (3,) else load_keras3(file, objects, trust)
-    except Error:
-        raise
-    except Exception as error:
-        raise Error(_diagnosis(file, error, keras.__version__)) from error
+    # A model from Keras 2 that lrp 0.1 loaded, and that was saved again, names this activation without its package.
+    names = Names({"keras2_hard_sigmoid": keras2_hard_sigmoid} | objects, file.trust)
+    model = load_keras2(file, names) if file.release < (3,) else load_keras3(file, names)
     if not isinstance(model, keras.Model):
-        raise Error(f"{file.path} holds a {type(model).__name__}, not a model. Save a keras.Model.")
+        raise Error(f"it holds a {type(model).__name__}, not a model. Save a keras.Model.")
+    if needs_variants(model, file.release):
+        use_variants(model, file.release)
     return model
 
 
@@ -82,25 +100,30 @@ def _by_name(custom_objects: CustomObjects) -> dict[str, object]:
     if not isinstance(custom_objects, ModuleType | str | os.PathLike):
         raise Error(f"custom_objects is a {type(custom_objects).__name__}. Pass a dict by name, or a module.")
     module = custom_objects if isinstance(custom_objects, ModuleType) else import_module(os.fspath(custom_objects))
-    # What the module merely imports from Keras must not stand in for the layers and activations of that name.
-    return {
-        name: value
-        for name, value in vars(module).items()
-        if callable(value) and (getattr(value, "__module__", None) or "").partition(".")[0] != "keras"
-    }
+    return {name: value for name, value in vars(module).items() if _is_offered(value, module)}
+
+
+def _is_offered(value: object, module: ModuleType) -> bool:
+    """Whether a file may use this member of the module with the custom objects.
+
+    What the module merely imports from Keras must not stand in for the layers and activations of that name, and what it
+    imports from Python's own library, such as `system`, is not meant for a file to call.
+    """
+    home = getattr(value, "__module__", None) or ""
+    package = home.partition(".")[0]
+    return callable(value) and (home == module.__name__ or package not in {"keras", *sys.stdlib_module_names})
 
 
 def _diagnosis(file: ModelFile, error: Exception, keras_version: str) -> str:
     text = re.sub(r"\x1b\[\d+m", "", str(error))
-    if unknown := re.search(r"(?:Could not locate \w+|Unknown \w+:|activation function identifier:) '?([\w>.]+)", text):
-        return (
-            f"{file.path} uses '{unknown[1]}', which is not part of Keras. "
-            "Name the module that defines it with --custom-objects MODULE (custom_objects= in Python)."
-        )
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return f"There is no room to unpack {file.path} in {tempfile.gettempdir()}. Set TMPDIR to a larger folder."
+    if unknown := re.search(_UNKNOWN_NAME, text):
+        return f"{file.path} uses '{unknown[1]}', which is not part of Keras. {CUSTOM_OBJECTS}"
     if missing := re.search(r"parent module (\w+)\S* cannot be imported", text):
         return f"{file.path} was made with the package {missing[1]}, which cannot be imported here. Install it."
     if "arbitrary code execution" in text:
-        return f"{file.path} holds code. If you trust its author, pass --trust-model (trust=True in Python)."
+        return f"{file.path} holds code. {TRUST}"
     cause = text.rpartition("Exception encountered: ")[2].strip().split("\n")[0][:300]
     fix = "It may be damaged; save the model again as .keras."
     if file.other_weights:

@@ -5,7 +5,6 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,11 @@ from typing import Any
 import h5py
 
 from lrp._base.errors import Error
+from lrp._base.urls import is_url, shown
+from lrp._loading.fixes import NAME_THE_RELEASE, TRUST
+from lrp._loading.hdf5 import open_hdf5
 
+WEIGHTS = "model.weights.h5"  # inside a .keras file
 MAX_CONFIG_BYTES = 256 * 2**20
 MAX_PACKING_RATIO = 100  # Keras does not compress, and trained weights hardly shrink
 
@@ -33,6 +36,8 @@ class ModelFile:
     version: str  # of the Keras that wrote it
     config: Any  # None if it holds weights only
     backend: str = ""
+    training_config: Any = None  # what an .h5 file says about how the model was compiled
+    trust: bool = False
     other_weights: "ModelFile | None" = None
 
     @property
@@ -43,6 +48,15 @@ class ModelFile:
     def release(self) -> tuple[int, ...]:
         return release(self.version)
 
+    @property
+    def loss(self) -> Any:
+        """The loss as it is stored, here or else with the weights. None if the model was not compiled."""
+        config = self.config or {}
+        for place in (self.training_config, config.get("compile_config"), config):  # the last is for Keras 1.0
+            if isinstance(place, dict) and place.get("loss") is not None:
+                return place["loss"]
+        return self.other_weights.loss if self.other_weights else None
+
 
 def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version))) or (3,)
@@ -50,37 +64,51 @@ def release(version: str) -> tuple[int, ...]:
 
 def identify(path: str | os.PathLike, *, trust: bool, weights: str | os.PathLike | None = None) -> ModelFile:
     """Describe a file that can be loaded, or say what it is instead and what to do."""
-    file = replace(_described(path), other_weights=None if weights is None else _described(weights))
+    file = _described(path, trust)
+    if weights is not None:
+        file = replace(file, other_weights=_described(weights, trust))
     if file.config is None and file.suffix != ".json":
         raise Error(f"{path} holds weights only, not the model's architecture. {_GIVE_BOTH} Or: {_SAVE_WHOLE}")
     if not isinstance(file.config, dict) or "class_name" not in file.config:
         raise Error(f"{path} is damaged: it does not describe a model. {_COPY_AGAIN}")
     if file.weights.suffix == ".json":
         raise Error(f"{file.weights.path} holds no weights. {_GIVE_BOTH}")
-    if file.release < (1, 0, 8):  # before which batch normalisation had another formula
-        raise Error(f"{path} is from a Keras before 1.0.8, which is too old. Port the model to Keras 3.")
-    if not trust and (layers := list(dict.fromkeys(_code_in(file.config, "the model")))):
-        raise Error(
-            f"{path} holds code, in {', '.join(layers)}, which would run on loading. "
-            "If you trust its author, pass --trust-model (trust=True in Python)."
-        )
+    if file.release < (1,):
+        raise Error(f"{path} cannot be loaded, as releases differ in what their layers compute. {NAME_THE_RELEASE}")
     return file
 
 
-def _described(path: str | os.PathLike) -> ModelFile:
+def check_local(path: str | os.PathLike) -> None:
+    """Refuse a URL before anything can quote its password or its query."""
+    if is_url(path) or (shown(path) != os.fspath(path) and not os.path.exists(path)):
+        raise Error(f"{shown(path)} is a URL. Download the file, and give its local path.")
+
+
+def member_of(folder: Path, path: Path, trust: bool) -> Path:
+    """The path of a file in an unzipped model. Unless the model is trusted, it must not be a link out of the folder."""
+    target = path.resolve()
+    # In Hugging Face's cache, all of a model's files are links into one folder, which holds nothing else.
+    store = (folder / "config.json").resolve().parent
+    if trust or target.is_relative_to(folder.resolve()) or (target.parent == store and store.name == "blobs"):
+        return path
+    raise Error(f"{path} is a link to a file outside the model's folder, which loading would read. {TRUST}")
+
+
+def _described(path: str | os.PathLike, trust: bool) -> ModelFile:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"A model's path is a {type(path).__name__}. Pass the path of a .keras or .h5 file.")
+    check_local(path)
     try:
-        return _identify(Path(path).expanduser())
+        return replace(_identify(Path(path).expanduser(), trust), trust=trust)
     except PermissionError as error:
         raise Error(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise Error(f"{path} is damaged or incomplete ({error}). {_COPY_AGAIN}") from error
 
 
-def _identify(path: Path) -> ModelFile:
+def _identify(path: Path, trust: bool) -> ModelFile:
     if path.is_dir():
-        return _folder(path)
+        return _folder(path, trust)
     if not path.is_file():
         if path.with_name(path.name + ".index").is_file():
             raise Error(f"{path} is a TensorFlow checkpoint, which holds weights only. {_SAVE_WHOLE}")
@@ -90,11 +118,11 @@ def _identify(path: Path) -> ModelFile:
     if start.startswith(b"PK"):
         return _archive(path)
     if h5py.is_hdf5(path):
-        return _hdf5(path)
+        return _hdf5(path, trust)
     if start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith((b"{", b'"{')):
-        return _json(path)
+        return _json(path, trust)
     if path.name == "saved_model.pb":
-        return _folder(path.parent)
+        return _folder(path.parent, trust)
     if start.startswith(b"version https://git-lfs"):
         raise Error(f"{path} is a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`.")
     if path.suffix in (".index", ".ckpt", ".safetensors") or ".data-0" in path.name:
@@ -106,26 +134,29 @@ def _identify(path: Path) -> ModelFile:
     raise Error(f"{path} is damaged, or not a Keras model: it is no .keras archive, HDF5 or JSON. {_COPY_AGAIN}")
 
 
-def _json(path: Path) -> ModelFile:
+def _json(path: Path, trust: bool) -> ModelFile:
     config = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_CONFIG_BYTES else None
     config = json.loads(config) if isinstance(config, str) else config  # from json.dump(model.to_json(), file)
     if not isinstance(config, dict) or "class_name" not in config:
         raise Error(f"{path} is a JSON file that does not describe a Keras model. {_GIVE_BOTH}")
     # The config.json of an unzipped model has its version beside it, and the earliest releases wrote none.
     beside = path.with_name("metadata.json")
-    metadata = json.loads(beside.read_bytes()) if path.name == "config.json" and beside.is_file() else config
+    metadata = config
+    if path.name == "config.json" and beside.is_file():
+        metadata = json.loads(member_of(path.parent, beside, trust).read_bytes())
     return ModelFile(path, ".json", _text(metadata, "keras_version", "3" if "module" in config else "0"), config)
 
 
-def _folder(path: Path) -> ModelFile:
+def _folder(path: Path, trust: bool) -> ModelFile:
     if (path / "saved_model.pb").exists() or (path / "saved_model.pbtxt").exists():
         raise Error(
             f"{path} is a TensorFlow SavedModel, which Keras 3 can run but not look into. Save the original model "
             f"with model.save('model.keras'). Or, if Keras 2 wrote the folder: {_SAVE_H5}"
         )
-    if not all((path / name).is_file() for name in ("config.json", "metadata.json", "model.weights.h5")):
+    if not all((path / name).is_file() for name in ("config.json", "metadata.json", WEIGHTS)):
         raise Error(f"{path} is a folder, not a model. Give the path of a .keras or .h5 file.")
-    metadata, config = (json.loads((path / name).read_bytes()) for name in ("metadata.json", "config.json"))
+    metadata = json.loads(member_of(path, path / "metadata.json", trust).read_bytes())
+    config = json.loads(member_of(path, path / "config.json", trust).read_bytes())
     return ModelFile(path, ".keras", _version(metadata), config)
 
 
@@ -146,12 +177,13 @@ def _archive(path: Path) -> ModelFile:
     return ModelFile(path, ".keras", _version(metadata), config)
 
 
-def _hdf5(path: Path) -> ModelFile:
-    with h5py.File(path, "r") as file:
+def _hdf5(path: Path, trust: bool) -> ModelFile:
+    with open_hdf5(path, trust) as file:
         about = {**(file["model_weights"].attrs if "model_weights" in file else {}), **file.attrs}
         if about.keys() & {"model_config", "layer_names", "layer_names0"}:
             config = json.loads(about.get("model_config", "null"))
-            return ModelFile(path, ".h5", _version(about), config, _text(about, "backend", ""))
+            training_config = json.loads(about.get("training_config", "null"))
+            return ModelFile(path, ".h5", _version(about), config, _text(about, "backend", ""), training_config)
         if "layers" in file or "vars" in file:
             return ModelFile(path, ".weights.h5", "unknown", None)
     raise Error(f"{path} is an HDF5 file with no Keras model in it. Give the model first, then the inputs.")
@@ -164,18 +196,3 @@ def _version(metadata: object) -> str:
 def _text(metadata: object, key: str, default: str) -> str:
     value = metadata.get(key, default) if isinstance(metadata, dict) else default
     return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def _code_in(config: object, owner: str) -> Iterator[str]:
-    """The layers that carry Python bytecode or a pickle, or that load a program from elsewhere."""
-    if isinstance(config, list):
-        for item in config:
-            yield from _code_in(item, owner)
-    elif isinstance(config, dict):
-        kind, inner = config.get("class_name"), config.get("config")
-        if isinstance(inner, dict) and "name" in inner:
-            owner = f"the {kind} layer {inner['name']!r}"
-        bytecode = kind == "Lambda" and isinstance(inner, dict) and inner.get("function_type") == "lambda"
-        if bytecode or kind in ("__lambda__", "TFSMLayer", "TorchModuleWrapper"):
-            yield owner
-        yield from _code_in(list(config.values()), owner)

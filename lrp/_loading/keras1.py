@@ -36,19 +36,20 @@ _PORT = "Port the model to Keras 3."
 
 
 def as_keras2(model: Entry) -> Entry:
-    layouts = {entry["config"]["dim_ordering"] for entry in _entries(model) if "dim_ordering" in entry["config"]}
-    for entry in list(_entries(model)):
+    layouts = {entry["config"]["dim_ordering"] for entry in entries(model) if "dim_ordering" in entry["config"]}
+    for entry in list(entries(model)):
         if entry["class_name"] not in ("Sequential", "Model"):
             entry["class_name"], entry["config"] = _layer(entry["class_name"], entry["config"], layouts)
     return model
 
 
-def _entries(structure: object) -> Iterator[Entry]:
+def entries(structure: object) -> Iterator[Entry]:
+    """Every part of a description that names a class."""
     if isinstance(structure, dict) and "class_name" in structure:
         yield structure
     if isinstance(structure, dict | list):
         for part in structure.values() if isinstance(structure, dict) else structure:
-            yield from _entries(part)
+            yield from entries(part)
 
 
 def _layer(kind: str, old: Entry, layouts: set[str]) -> tuple[str, Entry]:
@@ -94,3 +95,12 @@ def modern_values(values: list[np.ndarray], variables: list[keras.Variable], lay
             values[at] = values[at][:, 0] if is_late else values[at][..., 0].T
         elif isinstance(layer, keras.layers.Conv2D | keras.layers.Conv3D) and layer.data_format == "channels_first":
             values[at] = np.moveaxis(values[at], (0, 1), (-1, -2))
+
+
+def modern_variance(layer: keras.layers.BatchNormalization, release: tuple[int, ...], backend: str) -> None:
+    """Before 1.0.8, Keras often added epsilon to the standard deviation, and at first it stored that deviation."""
+    if release >= (1, 0, 6) and backend != "theano":
+        return
+    stored = np.asarray(layer.moving_variance, "float64")
+    deviation = np.sqrt(stored) if release >= (1, 0, 7) else stored
+    layer.moving_variance.assign((deviation + layer.epsilon) ** 2 - layer.epsilon)

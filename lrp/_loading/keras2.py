@@ -7,45 +7,55 @@ import keras
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._base.private_api import safe_mode
 from lrp._loading import keras1
 from lrp._loading.files import ModelFile
-from lrp._loading.keras2_layers import REBUILD, decode, make_layer
-from lrp._loading.keras2_masks import call_with_old_masks
+from lrp._loading.fixes import REBUILD
+from lrp._loading.keras2_layers import make_layer
 from lrp._loading.keras2_operations import OPERATION_LAYERS, Operation, make_operation
 from lrp._loading.keras2_weights import Weights
+from lrp._loading.masks import call_with_old_masks, check_inner_attention
+from lrp._loading.names import Names
+from lrp._loading.settings import decode
 
 _MODELS = ("Sequential", "Functional", "Model")
 
 
-def load_keras2(file: ModelFile, custom_objects: dict[str, object]) -> keras.Model:
-    builder = _Builder(file, custom_objects)
-    try:
-        config = decode(file.config)
-        with keras.saving.custom_object_scope(custom_objects):
-            model: keras.Model = builder.make(keras1.as_keras2(config) if file.release < (2,) else config)
-        if model not in builder.weights.members or not model.built:
-            raise Error(f"the file does not give the model's layers and input shape. {REBUILD}")
-        builder.weights.load(model)
-    except Error as error:
-        raise Error(f"{file.path} (from Keras {file.version}): {error}") from error
+def load_keras2(file: ModelFile, names: Names) -> keras.Model:
+    builder = _Builder(file, names)
+    config = decode(file.config)
+    with safe_mode(not names.trust), keras.saving.custom_object_scope(names.custom_objects):
+        model: keras.Model = builder.make(keras1.as_keras2(config) if file.release < (2,) else config)
+    if model not in builder.weights.members or not model.built:
+        raise Error(f"the file does not give the model's layers and input shape. {REBUILD}")
+    if file.release < (2, 10):
+        for layer in builder.weights.kinds:
+            if isinstance(layer, keras.Layer) and layer not in builder.weights.members:
+                check_inner_attention(layer)
+    builder.weights.load(model)
     return model
 
 
 class _Builder:
-    def __init__(self, file: ModelFile, custom_objects: dict[str, object]) -> None:
-        self.file, self.custom_objects, self.weights = file, custom_objects, Weights(file)
+    def __init__(self, file: ModelFile, names: Names) -> None:
+        self.file = file
+        self.names = names
+        self.weights = Weights(file)
 
     def make(self, entry: dict[str, Any]) -> keras.Layer | Operation:
         kind, config = entry["class_name"], entry["config"]
         if kind in OPERATION_LAYERS:
             return make_operation(config)
         if kind not in _MODELS:
-            made = make_layer(entry, self.file, self.custom_objects, self.make)
+            made = make_layer(entry, self.file, self.names, self.make)
         else:
             if isinstance(config, list):  # a Sequential model before Keras 2.2.3
                 config = {"layers": config, "name": entry.get("name")}
             layers = [self.make(member) for member in config["layers"]]
-            made = _sequential(config, layers) if kind == "Sequential" else _functional(config, layers)
+            if kind == "Sequential":
+                made = _sequential(config, layers)
+            else:
+                made = _functional(config, layers, self.file.release)
             self.weights.members[made] = [layer for layer in layers if isinstance(layer, keras.Layer)]
             if not config.get("trainable", True):
                 self.weights.frozen.add(made)
@@ -69,7 +79,7 @@ def _input_shape(entry: dict[str, Any]) -> list[int | None] | None:
     return config.get("batch_input_shape")
 
 
-def _functional(config: dict[str, Any], layers: list[keras.Layer | Operation]) -> keras.Model:
+def _functional(config: dict[str, Any], layers: list[keras.Layer | Operation], release: tuple[int, ...]) -> keras.Model:
     entries = {entry["name"]: entry for entry in config["layers"]}
     named: dict[str, keras.Layer] = dict(zip(entries, layers, strict=True))
     # The calls of a nested model are numbered from 0 or from 1, depending on how it was built.
@@ -95,7 +105,7 @@ def _functional(config: dict[str, Any], layers: list[keras.Layer | Operation]) -
             if all(source == "_CONSTANT_VALUE" or (source, at) in made for source, at, *_ in _references(node)):
                 first = next(_references(node))
                 options = resolve(first[3]) if len(first) > 3 else {}
-                made[name, call] = keras.tree.flatten(_call(named[name], resolve(_alone(node)), options))
+                made[name, call] = keras.tree.flatten(_call(named[name], resolve(_alone(node)), options, release))
                 del waiting[name, call]
         if len(waiting) == before:
             raise Error(f"the inputs of layer '{next(iter(waiting))[0]}' are missing. Save the model again.")
@@ -103,11 +113,11 @@ def _functional(config: dict[str, Any], layers: list[keras.Layer | Operation]) -
     return keras.Model(inputs, outputs, name=config.get("name"))
 
 
-def _call(layer: keras.Layer | Operation, inputs: Nest, options: dict[str, object]) -> Nest:
+def _call(layer: keras.Layer | Operation, inputs: Nest, options: dict[str, object], release: tuple[int, ...]) -> Nest:
     options = {key: value for key, value in options.items() if value is not None}
     if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and isinstance(inputs, list):
         inputs, options["initial_state"] = inputs[0], inputs[1:]
-    return call_with_old_masks(layer, inputs, options)
+    return call_with_old_masks(layer, inputs, options, release)
 
 
 def _alone(structure: Nest) -> Nest:

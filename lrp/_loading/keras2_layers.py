@@ -1,22 +1,20 @@
 """The Keras 3 layer that computes what a Keras 2 layer did."""
 
-import base64
-import marshal
 import re
-import types
 from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from lrp._base.errors import Error, warn
+from lrp._base.errors import Error
+from lrp._loading.bytecode import stored_function
 from lrp._loading.files import ModelFile
-from lrp._loading.keras2_masks import Unmask
-from lrp._loading.keras3 import as_resizing, hand_on_masks
-
-REBUILD = "Build the model in Keras 3, call model.load_weights() on this file, then model.save('model.keras')."
+from lrp._loading.fixes import CUSTOM_OBJECTS, REBUILD
+from lrp._loading.keras1 import entries
+from lrp._loading.masks import Unmask, UnmaskingLambda, hand_on_masks
+from lrp._loading.names import Names
+from lrp._loading.settings import as_resizing, with_same_attention_axes
 
 # Settings that have no effect on a trained model's output.
 _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")
@@ -36,6 +34,7 @@ _DROPPED = {
 _UNGROUPED = ("DepthwiseConv", "SeparableConv", "Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose")
 
 
+@keras.saving.register_keras_serializable("lrp")
 def keras2_hard_sigmoid(x: tf.Tensor) -> tf.Tensor:
     """Keras 2's hard sigmoid has a slope of 1/5, and that of Keras 3 one of 1/6."""
     return keras.ops.hard_sigmoid(x * 1.2)
@@ -56,25 +55,7 @@ class CornerUpSampling(keras.layers.UpSampling2D):
         return tf.transpose(y, (0, 3, 1, 2)) if channels_first else y
 
 
-def decode(config: object) -> Any:
-    """Undo what Keras 2 did to tuples, ellipses, shapes, arrays and functions to fit them into JSON."""
-    if isinstance(config, list):
-        return [decode(item) for item in config]
-    if not isinstance(config, dict):
-        return config
-    match config:
-        case {"class_name": "__tuple__" | "TensorShape"}:
-            return None if (items := config.get("items", config.get("config"))) is None else tuple(decode(items))
-        case {"class_name": "__ellipsis__"}:
-            return ...
-        case {"class_name": "__numpy__" | "__tensor__" | "__lambda__", "config": {"value": value}}:
-            return decode(value)
-        case {"class_name": "function", "config": name}:
-            return name
-    return {key: decode(value) for key, value in config.items()}
-
-
-def make_layer(entry: dict[str, Any], file: ModelFile, custom_objects: dict[str, Any], make: Callable) -> keras.Layer:
+def make_layer(entry: dict[str, Any], file: ModelFile, names: Names, make: Callable) -> keras.Layer:
     """Make a layer from its class name and settings; `make` makes the layers that it wraps."""
     kind, config = entry.get("registered_name") or entry["class_name"], entry["config"]
     config = {key: value for key, value in config.items() if key != "batch_input_shape" or kind == "InputLayer"}
@@ -82,17 +63,18 @@ def make_layer(entry: dict[str, Any], file: ModelFile, custom_objects: dict[str,
         config["dtype"] = config["dtype"]["config"]["name"]
     for key in ("activation", "recurrent_activation"):
         if isinstance(name := config.get(key), str):
-            config[key] = _custom(name, custom_objects) or _ACTIVATIONS.get(name, name)
-    if (custom := _custom(kind, custom_objects)) is not None:
-        if not isinstance(layer := custom.from_config(config), keras.Layer):
+            config[key] = names.function(name) or _ACTIVATIONS.get(name, name)
+    if (custom := names.registered(kind)) is not None:
+        layer = custom.from_config(names.settings(custom, with_same_attention_axes(custom, config, file)))
+        if not isinstance(layer, keras.Layer):
             raise Error(f"the class of layer '{config.get('name')}' is not from Keras 3. Derive it from keras.Layer.")
         return layer
 
-    named = {"name": config.get("name"), "dtype": config.get("dtype")}
+    named = names.checked({"name": config.get("name"), "dtype": config.get("dtype")})
     if kind == "RandomCrop":
         if file.release < (2, 7):
             raise Error(f"layer '{config['name']}' resizes and then crops, as no layer of Keras 3 does. {REBUILD}")
-        return keras.layers.Resizing(**as_resizing(_modern(kind, config)))
+        return keras.layers.Resizing(**names.checked(as_resizing(_modern(kind, config))))
     if kind in ("RandomHeight", "RandomWidth"):
         return keras.layers.Identity(**named)
     if kind == "Identity":
@@ -102,22 +84,20 @@ def make_layer(entry: dict[str, Any], file: ModelFile, custom_objects: dict[str,
     kind = {"SyncBatchNormalization": "BatchNormalization"}.get(kind, kind)
     layer_class = getattr(keras.layers, kind, None)
     if not isinstance(layer_class, type):
-        raise Error(
-            f"layer '{config.get('name')}' is a '{kind}', which is not part of Keras 3. "
-            "Name the module that defines it with --custom-objects MODULE (custom_objects= in Python)."
-        )
+        raise Error(f"layer '{config.get('name')}' is a '{kind}', which is not part of Keras 3. {CUSTOM_OBJECTS}")
     if kind == "Lambda":
-        return keras.layers.Lambda(_function(config, custom_objects), arguments=config.get("arguments"), **named)
+        return _lambda(config, file, names, named)
     if kind == "UpSampling2D" and config.get("interpolation") == "bilinear":
         layer_class = _bilinear_upsampling(config["name"], file)
-    config = _modern(kind, config)
+    config = with_same_attention_axes(layer_class, _modern(kind, config), file)
     for key in ("layer", "backward_layer", "cell", "activation"):
         if isinstance(config.get(key), dict):
             config[key] = make(config[key])
     if "cells" in config:
         config["cells"] = [make(cell) for cell in config["cells"]]
     trainable = config.pop("trainable", True)  # which not every class takes
-    hand_on_masks(layer := layer_class(**config))
+    layer = layer_class(**names.settings(layer_class, config))
+    hand_on_masks(layer)
     if kind in ("Normalization", "Rescaling"):
         layer.supports_masking = False
     if not trainable:
@@ -131,17 +111,24 @@ def make_layer(entry: dict[str, Any], file: ModelFile, custom_objects: dict[str,
 def _bilinear_upsampling(name: str, file: ModelFile) -> type[keras.Layer]:
     if file.weights.backend == "theano":
         raise Error(f"layer '{name}' ran on Theano, which interpolates in another way. Port it to Keras 3.")
-    if file.version == "2.2.4-tf":
-        warn(
-            f"Layer '{name}' interpolates as in TensorFlow 2. TensorFlow 1 did so in another way, and {file.path} does "
-            "not tell which of them saved it. Check the outputs."
+    if file.version == "2.2.4-tf" and not _is_from_tensorflow_2(file):
+        raise Error(
+            f"layer '{name}' interpolates, which TensorFlow 1 and 2 did in different ways, and the file does not tell "
+            "that TensorFlow 2 saved it. If it did, pass custom_objects={'UpSampling2D': keras.layers.UpSampling2D}. "
+            "Otherwise, port the model to Keras 3."
         )
-    is_old = file.release < (2, 4) and not file.version.endswith("-tf")
-    return CornerUpSampling if is_old else keras.layers.UpSampling2D
+    return CornerUpSampling if _is_standalone(file) else keras.layers.UpSampling2D
 
 
-def _custom(name: str, custom_objects: dict[str, Any]) -> Any:
-    return custom_objects.get(name, keras.saving.get_registered_object(name) or custom_objects.get(name.split(">")[-1]))
+def _is_from_tensorflow_2(file: ModelFile) -> bool:
+    """TensorFlow 1.13 to 2.1 all call their Keras 2.2.4-tf, but the initialisers of TensorFlow 1 note a dtype."""
+    initializers = [entry for entry in entries(file.config) if entry["class_name"] in ("GlorotUniform", "Zeros")]
+    return bool(initializers) and not any("dtype" in entry["config"] for entry in initializers)
+
+
+def _is_standalone(file: ModelFile) -> bool:
+    """Whether the file is from the Keras that ran on several backends, and not from the one inside TensorFlow."""
+    return file.release < (2, 4) and not file.version.endswith("-tf")
 
 
 def _modern(kind: str, config: dict[str, Any]) -> dict[str, Any]:
@@ -171,24 +158,20 @@ def _modern(kind: str, config: dict[str, Any]) -> dict[str, Any]:
     return modern
 
 
-def _function(config: dict[str, Any], custom_objects: dict[str, object]) -> object:
-    """Of a Lambda layer. Bytecode gets this far only in a file that the user trusts."""
-    if (own := custom_objects.get(config["name"])) is not None:
-        return own
-    if config["function_type"] != "lambda":
-        if config["function"] not in custom_objects:
-            raise ValueError(f"Unknown function: '{config['function']}'")
-        return custom_objects[config["function"]]
-    try:
-        code, defaults, closure = config["function"]
-        return types.FunctionType(
-            marshal.loads(base64.b64decode(code)),
-            {"tf": tf, "np": np, "keras": keras, "K": tf.keras.backend, **custom_objects},
-            argdefs=tuple(defaults or ()),
-            closure=tuple(types.CellType(value) for value in closure or ()),
-        )
-    except (ValueError, EOFError, TypeError) as error:
-        raise Error(
-            f"the code of layer '{config['name']}' is for another version of Python. Define a function named "
-            f"{config['name']} that does the same, and pass it with --custom-objects (custom_objects= in Python)."
-        ) from error
+def _lambda(config: dict[str, Any], file: ModelFile, names: Names, named: dict[str, Any]) -> keras.Layer:
+    kind = UnmaskingLambda if _is_standalone(file) else keras.layers.Lambda
+    function = _function(config, "function", names)
+    mask = None if config.get("mask") is None else _function(config, "mask", names)
+    return kind(function, mask=mask, arguments=config.get("arguments"), **named)
+
+
+def _function(config: dict[str, Any], setting: str, names: Names) -> Callable:
+    """A Lambda layer's "function" or "mask", which is stored as bytecode or by its name."""
+    layer, stored = config["name"], config[setting]
+    if config[f"{setting}_type"] == "lambda":
+        return stored_function(stored, names, layer, setting)
+    function = names.custom_objects.get(layer) if setting == "function" else None
+    function = function or names.function(stored)
+    if function is None:
+        raise Error(f"layer '{layer}' uses '{stored}', which is not part of Keras. {CUSTOM_OBJECTS}")
+    return function

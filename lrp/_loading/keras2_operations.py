@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._loading.keras2_layers import REBUILD
+from lrp._loading.fixes import REBUILD
 
 OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 Operation = Callable[..., KerasTensor]
 
-# A file must not be able to call what reads files, runs code or has state.
+# A file must not be able to call what reads files or runs code. Of tf.nn, a candidate sampler reads a vocabulary.
 _ARITHMETIC = re.compile(
-    r"(compat\.v1\.)?((math|nn|linalg|signal|image)\.[a-z]\w*|__operators__\.(add|eq|ne|getitem)|(ones|zeros)(_like)?"
+    r"(compat\.v1\.)?((math|nn|linalg|signal|image)\.(?!\w*sampler)[a-z]\w*"
+    r"|__operators__\.(add|eq|ne|getitem)|(ones|zeros)(_like)?"
     r"|batch_to_space|broadcast_to|cast|clip_by_(norm|value)|concat|convert_to_tensor|einsum|expand_dims|fill|gather(_nd)?"
     r"|identity|norm|one_hot|pad|range|realdiv|repeat|reshape|reverse|roll|sequence_mask|shape|size|slice"
     r"|space_to_batch(_nd)?|split|squeeze|(un)?stack|stop_gradient|strided_slice|tensordot|tile|transpose|where)"

@@ -2,8 +2,6 @@
 
 import io
 import re
-import tempfile
-import zipfile
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,9 +13,11 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._base.private_api import all_layers
 from lrp._loading import keras1
-from lrp._loading.files import ModelFile
+from lrp._loading.files import WEIGHTS, ModelFile
+from lrp._loading.fixes import REBUILD
 from lrp._loading.foreign import Foreign
-from lrp._loading.keras2_layers import REBUILD
+from lrp._loading.hdf5 import open_hdf5
+from lrp._loading.unpacking import unpacked
 
 _MISFIT = "Give the weights that were saved from this model."
 
@@ -37,16 +37,15 @@ class Weights:
         for layer in all_layers(model):
             if isinstance(activation := getattr(layer, "activation", None), keras.layers.PReLU):
                 activation(layer.output)  # Keras 3 would make its weights only in the first run
-        path, suffix = self.file.weights.path, self.file.weights.suffix
+        file = self.file.weights
         with ExitStack() as stack:
-            if suffix == ".keras" and path.is_file():
-                folder = stack.enter_context(tempfile.TemporaryDirectory())
-                stack.enter_context(zipfile.ZipFile(path)).extractall(path := Path(folder))
-            stored = stack.enter_context(h5py.File(path / "model.weights.h5" if path.is_dir() else path, "r"))
-            if suffix == ".h5":
+            path = stack.enter_context(unpacked(file)) / WEIGHTS if file.suffix == ".keras" else file.path
+            stored = stack.enter_context(open_hdf5(path, file.trust))
+            if file.suffix == ".h5":
                 self._from_lists(model, stored.get("model_weights", stored))
             else:
-                self._from_tree(model, _with_slashes(stored, stack), path / "assets")
+                assets = path.with_name("assets") if file.suffix == ".keras" else None
+                self._from_tree(model, _with_slashes(stored, stack), assets)
                 if missing := [layer for layer in all_layers(model) if _own(layer) and layer not in self._loaded]:
                     raise Error(f"there are no weights for layer '{missing[0].name}'. {_MISFIT}")
         for layer in all_layers(model):
@@ -70,6 +69,9 @@ class Weights:
             if self.file.release < (2,) or not self.file.weights.backend and self.file.release < (2, 3):
                 keras1.modern_values(values, variables, all_layers(layer))
             _assign(layer, variables, values)
+        for layer in all_layers(model):
+            if isinstance(layer, keras.layers.BatchNormalization) and self.file.release < (1, 0, 8):
+                keras1.modern_variance(layer, self.file.release, backend)
         if backend == "theano":
             for layer in all_layers(model):
                 _from_theano(layer)
@@ -86,13 +88,13 @@ class Weights:
         trainable, fixed = (list({id(w): w for group in groups for w in group[side]}.values()) for side in (0, 1))
         return ([], trainable + fixed) if layer in self.frozen else (trainable, fixed)
 
-    def _from_tree(self, layer: keras.Layer, group: h5py.Group, assets: Path) -> None:
+    def _from_tree(self, layer: keras.Layer, group: h5py.Group, assets: Path | None) -> None:
         """A group for each layer, in which the layers inside it go by their attributes' names."""
         self._loaded.add(layer)
         self._by_name[layer.name], own = group, group.get("vars", {})
         if hasattr(layer, "set_vocabulary"):
             layer.load_own_variables(own)
-            layer.load_assets(str(assets / group.name.lstrip("/")))
+            _load_vocabulary(layer, assets, group.name)
         elif layer in self.members:
             self._from_list(
                 self.members[layer], group.get("layers", group.get("_layer_checkpoint_dependencies", {})), assets
@@ -106,7 +108,7 @@ class Weights:
                 elif isinstance(inner, list | tuple | dict):
                     self._from_list(list(inner.values() if isinstance(inner, dict) else inner), group[name], assets)
 
-    def _from_list(self, layers: list[keras.Layer], group: h5py.Group, assets: Path) -> None:
+    def _from_list(self, layers: list[keras.Layer], group: h5py.Group, assets: Path | None) -> None:
         """Its groups are named by class, and numbered. A layer that is used in two places is stored in the first."""
         groups: dict[str, list[h5py.Group]] = defaultdict(list)
         for name in sorted(group, key=lambda name: (len(name), name)):
@@ -126,6 +128,17 @@ class Weights:
             if "oplambda" not in kind and kind != "inputlayer"
         ]:
             raise Error(f"the weights at {spare[0]} belong to no layer. {_MISFIT}")
+
+
+def _load_vocabulary(layer: keras.Layer, assets: Path | None, place: str) -> None:
+    if assets is None:
+        if not layer.get_config().get("vocabulary"):
+            raise Error(f"there is no vocabulary for layer '{layer.name}'. Give the .keras file of the whole model.")
+        return
+    folder = (assets / place.lstrip("/")).resolve()
+    if not folder.is_relative_to(assets.resolve()):
+        raise Error(f"the vocabulary of layer '{layer.name}' is outside the model's file. Save the model again.")
+    layer.load_assets(str(folder))
 
 
 def _with_slashes(stored: h5py.File, stack: ExitStack) -> h5py.Group:

@@ -8,10 +8,12 @@ from pathlib import Path
 from types import ModuleType
 
 from lrp._base.errors import Error
+from lrp._loading.files import check_local
 
 
 def import_module(name: str) -> ModuleType:
     """Import `package.module`, also from the current folder, or the file `path/to/module.py`."""
+    check_local(name)
     is_file = name.endswith(".py")
     if is_file and not os.path.isfile(name):
         raise Error(f"There is no file {name}. Give the path of a Python file, or a module's name.")

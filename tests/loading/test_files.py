@@ -29,7 +29,7 @@ def test_an_unzipped_model_loads(tmp_path):
 def test_a_lambda_needs_trust(tmp_path, name):
     model, x = dense(keras.layers.Lambda(lambda x: x * 2, name="double")), np.ones((1, 3))
     model.save(tmp_path / name)
-    with pytest.raises(lrp.Error, match="holds code, in the Lambda layer 'double'.*--trust-model"):
+    with pytest.raises(lrp.Error, match="holds code, in the layer 'double'.*--trust-model"):
         lrp.load_model(tmp_path / name)
     np.testing.assert_array_equal(lrp.load_model(tmp_path / name, trust=True)(x), model(x))
 

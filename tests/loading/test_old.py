@@ -1,4 +1,4 @@
-"""Models that releases from Keras 1.2 to 3.3 saved, against their own outputs. `old/make.py` wrote them."""
+"""Models that releases from Keras 1.2 to 3.11 saved, against their own outputs. `old/make.py` wrote them."""
 
 import json
 import shutil
@@ -14,6 +14,7 @@ import tensorflow as tf
 import lrp
 
 from .saved import KERAS2, dense
+from .written import functional, layer, rewrite, start, with_settings, write_h5
 
 OLD = Path(__file__).parent / "old"
 REFUSED = "2.2.4_strided_theano"
@@ -45,13 +46,127 @@ def test_an_old_model_gives_the_outputs_that_its_own_keras_gave(name):
     assert_as_saved(load(name), name)
 
 
-@pytest.mark.parametrize("name", ["2.22.0_operations", "2.22.0_masks"])
+@pytest.mark.parametrize("name", ["2.22.0_operations", "2.22.0_masks", "2.9.0_attention", "2.9.0_axes", "3.3.3_merges"])
 def test_operations_and_masks_are_explained_and_survive_saving_again(tmp_path, name):
     load(name).save(tmp_path / "again.keras")
     with np.load(OLD / f"{name}.npz") as saved:
         explanation = lrp.explain(lrp.load_model(tmp_path / "again.keras"), saved["x"], 0)
         np.testing.assert_allclose(explanation.score, saved["y"][:, 0], rtol=1e-4, atol=1e-5)
     assert explanation.relevance.any()
+
+
+@pytest.mark.parametrize("name", ["2.2.4_padded", "3.3.3_padded"])
+def test_recurrent_layers_still_hand_on_their_masks_in_a_copy(tmp_path, name):
+    """The installed Keras may not, and Keras's own layers do not save whether they do."""
+    load(name).save(tmp_path / "again.keras")
+    for loader in (lrp.load_model, keras.saving.load_model):
+        assert_as_saved(loader(tmp_path / "again.keras"), name)
+
+
+def masked(last, functional_form=True):
+    """A model that averages what `last` makes of a masked sequence of two steps."""
+    x = keras.Input((2, 1))
+    if functional_form:
+        return keras.Model(x, keras.layers.GlobalAveragePooling1D()(last(keras.layers.Masking()(x))))
+    return keras.Sequential([x, keras.layers.Masking(), last, keras.layers.GlobalAveragePooling1D()])
+
+
+ONE_STEP = np.float32([[[1], [0]]])
+
+
+@pytest.mark.filterwarnings("ignore:Layer '.*was passed an input with a mask")
+@pytest.mark.parametrize("functional_form", [False, True])
+@pytest.mark.parametrize(("version", "steps"), [("3.15.0", 1), ("3.16.0", 2)])
+def test_recurrent_layers_hand_on_a_mask_up_to_keras_3_15(tmp_path, version, steps, functional_form):
+    recurrent = keras.layers.SimpleRNN(1, return_sequences=True, zero_output_for_mask=True, use_bias=False)
+    recurrent.supports_masking = False  # so that the file notes no mask, whichever Keras is installed
+    masked(recurrent, functional_form).save(tmp_path / "saved.keras")
+    path = rewrite(tmp_path / "saved.keras", tmp_path / "model.keras", version=version)
+    lrp.load_model(path).save(tmp_path / "again.keras")
+    for each in (path, tmp_path / "again.keras"):
+        y = lrp.load_model(each)(ONE_STEP)
+        np.testing.assert_allclose(y, np.tanh(recurrent.get_weights()[0]) / steps, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+@pytest.mark.parametrize("kind", [keras.layers.Maximum, keras.layers.Attention])
+def test_a_layer_that_takes_a_list_hands_on_no_mask_before_keras_3_4(tmp_path, kind, name):
+    step = kind()
+    step.compute_mask = lambda inputs, mask=None: None  # so that the file notes no mask
+    masked(lambda x: step([x, x])).save(path := tmp_path / name)
+    for version, mean in [("3.3.3", 0.5), ("3.4.0", 1)]:
+        if name == "model.h5":
+            with h5py.File(path, "r+") as file:
+                file.attrs["keras_version"] = version
+        dated = path if name == "model.h5" else rewrite(path, tmp_path / "dated.keras", version=version)
+        np.testing.assert_allclose(lrp.load_model(dated)(ONE_STEP), [[mean]], rtol=1e-5)
+
+
+def test_a_custom_layer_that_would_now_hand_on_the_mask_of_a_list_is_refused(tmp_path):
+    class Sum(keras.Layer):
+        def call(self, inputs):
+            return inputs[0] + inputs[1]
+
+        def compute_mask(self, inputs, mask):
+            return mask and mask[0]
+
+    masked(lambda x: Sum(name="sum")([x, x])).save(tmp_path / "saved.keras")
+    path = rewrite(tmp_path / "saved.keras", tmp_path / "model.keras", version="3.3.3")
+    with pytest.raises(lrp.Error, match="'sum' takes several inputs"):
+        lrp.load_model(path, custom_objects={"Sum": Sum})
+
+
+def test_a_json_file_must_name_its_release_where_that_matters(tmp_path):
+    model, path = masked(lambda x: keras.layers.Add(name="sum")([x, x])), tmp_path / "model.json"
+    model.save_weights(weights := tmp_path / "model.weights.h5")
+    path.write_text(model.to_json())
+    with pytest.raises(lrp.Error, match="mask that layer 'sum' hands on.*keras_version"):
+        lrp.load_model(path, weights=weights)
+    path.write_text(json.dumps(json.loads(model.to_json()) | {"keras_version": keras.__version__}))
+    np.testing.assert_array_equal(lrp.load_model(path, weights=weights)(ONE_STEP), [[2]])
+    path.write_text(keras.Sequential([keras.Input((4, 4, 1)), keras.layers.RandomCrop(2, 2, name="crop")]).to_json())
+    with pytest.raises(lrp.Error, match="RandomCrop 'crop'.*keras_version"):
+        lrp.load_model(path, weights=weights)
+
+
+def test_attention_over_the_heads_is_refused(tmp_path):
+    path = with_settings(
+        OLD / "3.11.3_axes.keras", tmp_path / "model.keras", "multi_head_attention", attention_axes=[-2]
+    )
+    with pytest.raises(lrp.Error, match="'multi_head_attention' has attention_axes=.*over the heads"):
+        lrp.load_model(path)
+
+
+def test_masked_attention_inside_a_custom_layer_from_keras_2_9_is_refused(tmp_path):
+    class Block(keras.Layer):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.attend = keras.layers.MultiHeadAttention(1, 1)
+            self.supports_masking = True
+
+        def call(self, x):
+            return self.attend(x, x)
+
+    config = functional(start(3, 2), layer("Masking", "mask", "x"), layer("Block", "block", "mask"))
+    with pytest.raises(lrp.Error, match="attention inside layer 'block'"):
+        lrp.load_model(write_h5(tmp_path / "model.h5", config, "2.9.0"), custom_objects={"Block": Block})
+
+
+@pytest.mark.parametrize(
+    ("version", "backend", "divisor"),
+    [
+        ("1.0.5", "tensorflow", 9 + 1),
+        ("1.0.6", "theano", 9 + 1),
+        ("1.0.6", "tensorflow", (9 + 1) ** 0.5),
+        ("1.0.7", "theano", 3 + 1),
+        ("1.0.8", "theano", (9 + 1) ** 0.5),
+    ],
+)
+def test_batch_norm_divides_as_each_release_of_keras_1_0_did(tmp_path, version, backend, divisor):
+    """Its last weight is 9 and its epsilon is 1. The formulas are from those releases' backends."""
+    config = functional(start(1), layer("BatchNormalization", "norm", "x", epsilon=1, mode=0, axis=-1))
+    path = write_h5(tmp_path / "model.h5", config, version, {"norm": np.float32([[2], [1], [3], [9]])}, backend)
+    np.testing.assert_allclose(lrp.load_model(path)(np.float32([[8]])), [[2 * (8 - 3) / divisor + 1]], rtol=1e-6)
 
 
 def weightless(path, version, shape, layers, backend="tensorflow"):
@@ -92,10 +207,23 @@ def test_bilinear_upsampling_before_keras_2_4_lines_up_corners(tmp_path, layout,
 
 def test_bilinear_upsampling_of_other_origins(tmp_path):
     assert type(upsampling(tmp_path / "model.h5", "2.3.0-tf").layers[0]) is keras.layers.UpSampling2D
-    with pytest.warns(UserWarning, match="'up' interpolates as in TensorFlow 2"):
-        upsampling(tmp_path / "model.h5", "2.2.4-tf")
     with pytest.raises(lrp.Error, match="'up' ran on Theano"):
         upsampling(tmp_path / "model.h5", "2.2.4", backend="theano")
+
+
+def test_bilinear_upsampling_of_keras_2_2_4_tf_needs_a_sign_of_tensorflow_2(tmp_path):
+    def written(**noted):
+        up = layer("UpSampling2D", "up", "x", interpolation="bilinear")
+        mix = layer("Dense", "mix", "up", units=1, bias_initializer={"class_name": "Zeros", "config": noted})
+        weights = {"mix": [np.ones((1, 1)), np.zeros(1)]}
+        return write_h5(tmp_path / "model.h5", functional(start(1, 2, 1), up, mix), "2.2.4-tf", weights)
+
+    x, centred = np.float32([0, 4]).reshape(1, 1, 2, 1), [0, 1, 3, 4]
+    np.testing.assert_allclose(lrp.load_model(written())(x)[0, 0, :, 0], centred)
+    with pytest.raises(lrp.Error, match="'up' interpolates, which TensorFlow 1 and 2 did in different ways"):
+        lrp.load_model(path := written(dtype="float32"))
+    model = lrp.load_model(path, custom_objects={"UpSampling2D": keras.layers.UpSampling2D})
+    np.testing.assert_allclose(model(x)[0, 0, :, 0], centred)
 
 
 def test_padding_by_the_rules_of_theano_is_refused():

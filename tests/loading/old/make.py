@@ -1,7 +1,8 @@
 """Write the models in this folder, and their outputs, with the real old libraries. Run it once in each of these:
 
 Python 3.6   keras==1.2.2 or keras==2.2.4, tensorflow==1.5.0, theano==0.9.0, h5py==2.10.0, with each KERAS_BACKEND
-Python 3.11  tensorflow==2.13.1; tensorflow==2.16.2 with keras==3.3.3; tf-keras==2.22.0
+Python 3.9   tensorflow==2.9.3
+Python 3.11  tensorflow==2.13.1; tensorflow==2.16.2 with keras==3.3.3; keras==3.11.3; tf-keras==2.22.0
 """
 
 from importlib import import_module, util
@@ -92,6 +93,29 @@ def masks():
     return on_ids(block, L.GRU(2))
 
 
+def attention():
+    """Before 2.10, attention took no notice of masks."""
+    return on_ids(lambda x: L.MultiHeadAttention(2, 2)(x, x), L.GRU(2))
+
+
+def axes():
+    """Before 3.12, -3 was the last axis but one."""
+    return chain((3, 3, 2), lambda x: L.MultiHeadAttention(2, 2, attention_axes=-3)(x, x), L.Flatten(), L.Dense(2))
+
+
+def merges():
+    """Merges of sequences with two different masks and with none. Before 3.4, they dropped all masks."""
+
+    def block(ids):
+        x = L.Embedding(9, 3, mask_zero=True)(ids)
+        other = L.Dense(3)(L.Masking()(L.Reshape((6, 1))(keras.ops.cast(ids % 3, "float32"))))
+        mixed = L.Multiply()([L.Add()([x, L.Embedding(9, 3)(ids)]), other])
+        joined = L.Concatenate()([L.Maximum()([mixed, x]), L.Average()([x, other])])
+        return L.Concatenate()([L.GRU(2)(joined), L.GlobalAveragePooling1D()(mixed), L.Flatten()(joined)])
+
+    return keras.Sequential([L.Input((6,), dtype="int32"), chain((6,), block, dtype="int32"), L.Dense(2)])
+
+
 def operations():
     def arithmetic(x):
         left, right = tf.split(tf.where(x > 0, tf.abs(x), -tf.square(x)), 2, axis=-1)
@@ -111,9 +135,11 @@ def text():
 FILES = {
     "1.2.2": "keras1_image.h5 keras1_signal.json padded.h5" if tf else "keras1_image.h5 keras1_signal.h5",
     "2.2.4": "padded.h5" if tf else "convolution.json strided.h5",
+    "2.9.0": "attention.h5 axes.h5",
     "2.13.1": "nested.keras",
     "2.22.0": "augmented.h5 nested.keras masks.h5 operations.keras text.keras convolution.json",
-    "3.3.3": "augmented.keras padded.keras convolution.json",
+    "3.3.3": "augmented.keras padded.keras convolution.json merges.keras",
+    "3.11.3": "axes.keras",
 }
 
 if __name__ == "__main__":
@@ -124,7 +150,7 @@ if __name__ == "__main__":
             lows = [0.5 if "variance" in weight.name or "std" in weight.name else -1 for weight in layer.weights]
             layer.set_weights([random.uniform(lows[at], 1, np.shape(w)) for at, w in enumerate(layer.get_weights())])
         x = random.normal(size=(4, *model.input_shape[1:])).astype("float32")
-        if name in ("padded", "masks"):
+        if name in ("padded", "masks", "attention", "merges"):
             x = (random.randint(1, 9, x.shape) * np.tri(4, 6, 2)).astype("int32")
         x = np.array([["a d z"], ["c b b a"]]) if name == "text" else x
         stem = str(Path(__file__).parent / f"{VERSION}_{name}{'' if tf else '_theano'}")
