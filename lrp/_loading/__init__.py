@@ -63,6 +63,7 @@ def _load(file: ModelFile, objects: dict[str, object]) -> keras.Model:
     from lrp._loading.keras2 import load_keras2
     from lrp._loading.keras2_layers import keras2_hard_sigmoid
     from lrp._loading.keras3 import load_keras3
+    from lrp._loading.losses import restore_loss
     from lrp._loading.masks import needs_variants, use_variants
     from lrp._loading.names import Names
 
@@ -73,6 +74,7 @@ def _load(file: ModelFile, objects: dict[str, object]) -> keras.Model:
         raise Error(f"it holds a {type(model).__name__}, not a model. Save a keras.Model.")
     if needs_variants(model, file.release):
         use_variants(model, file.release)
+    restore_loss(model, file)
     return model
 
 
@@ -90,7 +92,6 @@ def from_tf_keras(model: Any) -> Any:
         model.save(path := os.path.join(folder, "tf_keras_model.keras"))
         copy = load_model(path, custom_objects=objects, trust=True)  # its code is running already
         check_copy(model, copy)
-    vars(copy)["loss"] = getattr(model, "loss", None)  # which tells what the output means
     return copy
 
 
