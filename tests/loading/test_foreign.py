@@ -49,6 +49,28 @@ def test_a_copy_that_computes_something_else_is_refused(old):
         lrp.Analyzer(live)
 
 
+def test_the_copy_is_compared_at_a_size_that_the_model_takes_or_else_refused(old):
+    def pooling(size):
+        return old.Sequential([old.Input((None, 1)), old.layers.Reshape((size,)), old.layers.Dense(1)])
+
+    live, x = pooling(8), np.ones((1, 8, 1), "float32")
+    np.testing.assert_allclose(lrp.explain(live, x).score, live(x)[0], rtol=1e-4, atol=1e-6)
+    with pytest.raises(lrp.Error, match="does not run on a made-up sample.*fixed sizes"):
+        lrp.Analyzer(live := pooling(7))
+    fixed = old.Sequential([old.Input((7, 1)), live])
+    np.testing.assert_allclose(lrp.explain(fixed, x[:, :7]).score, live(x[:, :7])[0], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model.keras", None])
+def test_a_logit_stays_a_logit(old, tmp_path, name):
+    model = old.Sequential([old.Input((2,)), old.layers.Dense(1)])
+    model.compile(loss=old.losses.BinaryCrossentropy(from_logits=True))
+    if name:
+        model.save(str(tmp_path / name))
+        model = lrp.load_model(tmp_path / name)
+    assert lrp.explain(model, np.ones((1, 2), "float32")).head == "binary"
+
+
 def test_a_subclassed_model_is_explained_inside_a_sequential(old):
     class Net(old.Model):
         def __init__(self):
