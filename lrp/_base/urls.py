@@ -48,10 +48,13 @@ class SafeUrl(str):
         return self.removesuffix(f"?{HIDDEN}")
 
     def joined(self, tail: str) -> SafeUrl:
-        """This URL with more of a path at its end. Outside the web, a question mark there is part of a file's name."""
-        if _WEB.search(self) and not self.has_query:
-            return parse_url(self.whole + tail)
-        return SafeUrl.showing(self + tail, self.whole + tail)
+        """This URL with more of a path at its end, such as a name from a listing."""
+        whole = self.whole + tail
+        if self.has_query:
+            return SafeUrl.showing(self + tail, whole)
+        if _WEB.search(whole) or re.search(r"\?.*=", tail):
+            return parse_url(whole)
+        return SafeUrl.showing(_without_users(whole), whole)  # The question mark in `why?.png` starts no query.
 
     def censor(self, message: str) -> str:
         """Another library's message, without the words that quote a hidden part of this URL, however it is escaped."""
@@ -109,11 +112,15 @@ def shown(path: object) -> str:
 def _split(url: str) -> tuple[str, list[str], str]:
     """The part that may be shown, the user information of each link in a chain, and the query."""
     users = [match["user"] for match in _USER.finditer(url)]
-    rest = _USER.sub(rf"\g<scheme>{HIDDEN}@", url)
+    rest = _without_users(url)
     query = re.search(r"[?#].*" if _WEB.search(rest) else r"\?.*", rest, re.DOTALL)
     if query is None:
         return rest, users, ""
     return rest[: query.start()], users, query[0]
+
+
+def _without_users(url: str) -> str:
+    return _USER.sub(rf"\g<scheme>{HIDDEN}@", url)
 
 
 def _pieces(text: str) -> set[str]:
