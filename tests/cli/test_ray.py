@@ -66,6 +66,9 @@ class Twice(keras.layers.Layer):
 
 def settings(sample):
     assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" if os.getpid() != driver else True
+    import tensorflow as tf
+
+    assert tf.config.experimental.tensor_float_32_execution_enabled() == (os.getpid() == driver)
     open(f"seen-by-{os.getpid()}", "w").close()
     return sample
 
