@@ -55,7 +55,7 @@ def test_the_mean_per_class_needs_less_memory_than_the_store(analyzer, x, monkey
         assert_same(mean, lrp.Explanation(relevance, score, [label]))
 
 
-# The stores were written by release 0.1.0, with `stores/make.py`, and must never be written again. Their model is
+# The stores were written by the first release, and must never be written again. Their model is
 # z = x W with W = [[1, -1], [2, 0.5]], under the z-rule, so each value's relevance is its x times its weight.
 @pytest.mark.parametrize("name", ["version_1.zarr", "version_1_npy"])
 def test_every_release_opens_the_stores_of_the_first(name):
