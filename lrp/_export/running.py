@@ -66,7 +66,8 @@ def run_export(model: Model, inputs: object, out: str | os.PathLike, arguments: 
         caller.start_tensorflow()
         if arguments.ray is not None:
             spare_gpus(arguments, hide=caller.owns_process)
-        source, stream = prepare(model, inputs, arguments, caller.say)
+        known_classes = None if earlier is None else earlier.get("class_names")
+        source, stream = prepare(model, inputs, arguments, caller.say, known_classes)
         attributes = describe(source, stream, arguments)
         if earlier is not None:
             check_same_settings(location, earlier, attributes)

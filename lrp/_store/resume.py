@@ -188,7 +188,9 @@ class Remainder:
         labels[: len(given)] = np.where(rows[: len(given)] >= 0, given[: len(rows)], -1)
         earlier = self.store.attributes.get("class_names")
         are_counted = names is not None or self._labels_from_folders  # Otherwise the user has given the numbers.
-        if are_counted and names != earlier:
+        # Release 0.1.0 counted folders or words for only some of the classes, which the whole list now corrects.
+        completes = self._is_other_release and earlier and names and set(earlier) < set(names)
+        if are_counted and names != earlier and not completes:
             is_gone = np.flatnonzero(rows >= 0) >= len(given)
             if _are_counted_otherwise(earlier or [], names or [], stored, labels[rows >= 0], is_gone):
                 raise Error(
