@@ -36,8 +36,13 @@ def _values(frame: Any, spec: Spec) -> np.ndarray:
     values = frame.to_numpy()
     if spec.is_text or values.dtype != object:
         return values
-    if words := [str(name) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+    if words := [str(name) for name, dtype in frame.dtypes.items() if not _holds_numbers(dtype)]:
         if spec.dtype is None and len(words) == frame.shape[1]:  # a subclassed model may take strings
             return values
         raise Error(f"The model takes numbers, and these columns hold none: {abridged(words)}. Convert or drop them.")
     return frame.to_numpy("float64", na_value=np.nan)
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    """A category column holds what its categories are."""
+    return (dtype.categories.dtype if dtype.name == "category" else dtype).kind in "biuf"

@@ -1,15 +1,17 @@
 """Arrays in HDF5 files, also behind links."""
 
 import math
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import cache
 from importlib import import_module
 
 import h5py
+import numpy as np
 
 from lrp._base.errors import Error
 from lrp._data.formats._arrays import ArrayFile
+from lrp._data.formats._hdf5_storage import check_readable, follow, missing_rows
 from lrp._data.remote import Remote, open_file
 from lrp._data.samples import Rows
 from lrp._data.unpacking import kept
@@ -33,7 +35,7 @@ class Hdf5(ArrayFile):
                 raise Error("This is a Keras model, not data. Give the model first, then the inputs.")
             items, asked_for = dict(_members(file, {file})), self.asked_for(wanted)
             # What is asked for may be a second name of its array.
-            items |= {key: item for key in asked_for if (item := _follow(file, key)) is not None}
+            items |= {key: item for key in asked_for if (item := follow(file, key)) is not None}
             broken = [key for key, item in items.items() if item is None]
             found = {key: (x.shape, x.dtype) for key, x in items.items() if getattr(x, "shape", None) is not None}
             if broken and (not found or set(broken) & set(asked_for)):
@@ -45,7 +47,7 @@ class Hdf5(ArrayFile):
             if self._lies_elsewhere and isinstance(self.path, Remote):
                 raise Error(_NOT_AT_URL)
             for array in chosen:
-                _check_parts(array, set())
+                check_readable(array)
             self._caches = [_cache(array, self.stacked) for array in chosen]
         self.omissions = [("HDF5 links that lead nowhere", f"'{key}' in {self.label}") for key in broken]
 
@@ -53,8 +55,15 @@ class Hdf5(ArrayFile):
         return 0 if self._lies_elsewhere else super().stamp()
 
     def read(self, rows: range) -> Rows:
-        with kept(self, self._arrays) as arrays:
-            return self.take(rows, arrays)
+        with kept(self, self._arrays) as (arrays, missing_in):
+            taken = self.take(rows, arrays)
+            for key, array, values in zip(self.keys, arrays, taken.arrays.values(), strict=True):
+                # Looking for gaps is slow at a URL, so it waits for a sample that is nothing but filler.
+                if array.is_virtual or np.all((values == array.fillvalue).reshape(len(rows), -1), 1).any():
+                    missing = missing_in(key)[rows.start : rows.stop] if self.stacked else missing_in(key).all()
+                    problem = f"The array '{key}' has no values stored for this sample. Write them, or leave it out."
+                    taken.problems |= dict.fromkeys(np.flatnonzero(missing).tolist(), problem)
+            return taken
 
     def _file(self, stack: ExitStack) -> h5py.File:
         with suppress(ImportError):
@@ -62,14 +71,16 @@ class Hdf5(ArrayFile):
         source = stack.enter_context(open_file(self.path)) if isinstance(self.path, Remote) else self.path
         return stack.enter_context(h5py.File(source, "r"))
 
-    def _arrays(self, stack: ExitStack) -> list[h5py.Dataset]:
-        file, arrays = self._file(stack), []
-        for key, cache in zip(self.keys, self._caches, strict=True):
+    def _arrays(self, stack: ExitStack) -> tuple[list[h5py.Dataset], Callable[[str], np.ndarray]]:
+        """The chosen arrays, and a function that gives each one's missing rows by its key."""
+        file = self._file(stack)
+        arrays = []
+        for key, chunk_cache in zip(self.keys, self._caches, strict=True):
             access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
-            access.set_chunk_cache(*cache, 0.75)
+            access.set_chunk_cache(*chunk_cache, 0.75)
             arrays.append(h5py.Dataset(h5py.h5d.open(file.id, key.encode(), access), readonly=True))
             stack.callback(arrays[-1].id.close)  # it may lie in another file
-        return arrays
+        return arrays, cache(lambda key: missing_rows(file[key]))
 
 
 def _cache(array: h5py.Dataset, stacked: bool) -> tuple[int, int]:
@@ -87,43 +98,10 @@ def _leads_out(name: str, link: object) -> bool | None:
 def _members(group: h5py.Group, seen: set[h5py.HLObject], prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:
     """Each array once, also those behind links; None for a link that leads nowhere."""
     for name in group:
-        if (item := _follow(group, name)) is None:
+        if (item := follow(group, name)) is None:
             yield prefix + name, None
         elif item not in seen:
             seen.add(item)
             yield from (
                 _members(item, seen, f"{prefix}{name}/") if isinstance(item, h5py.Group) else [(prefix + name, item)]
             )
-
-
-def _follow(group: h5py.Group, key: str) -> h5py.HLObject | None:
-    try:
-        return group[key]
-    except (KeyError, RuntimeError):  # the second, for links in a circle
-        return None
-
-
-def _check_parts(array: h5py.Dataset, seen: set[tuple[str, str]]) -> None:
-    """HDF5 reads zeros for the parts of a virtual array that are missing, and does not name a filter that it lacks."""
-    made = array.id.get_create_plist()
-    for number, *_, name in map(made.get_filter, range(made.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            title = name.decode(errors="replace").partition(";")[0] or "unnamed"
-            raise Error(
-                f"The array '{array.name}' needs HDF5's filter {number} ({title}). "
-                "Install hdf5plugin, or set HDF5_PLUGIN_PATH to the filter's folder."
-            )
-    here = array.file.filename
-    for source in array.virtual_sources() if array.is_virtual else ():
-        name, key, folder = source.file_name, source.dset_name, os.path.dirname(here)
-        places = os.path.join(folder, name), name, os.path.join(folder, os.path.basename(name))
-        path = here if name == "." else next(filter(os.path.isfile, places), None)
-        if "%" in name + key or (path, key) in seen:  # % stands for a series
-            continue
-        if path is None:
-            raise Error(f"Part of the array '{array.name}' lies in {name}, which is missing. Put that file back.")
-        seen.add((path, key))
-        with h5py.File(path, "r") as file:
-            if not isinstance(part := _follow(file, key), h5py.Dataset):
-                raise Error(f"Part of the array '{array.name}' is '{key}' in {name}, which is missing. Put it back.")
-            _check_parts(part, seen)

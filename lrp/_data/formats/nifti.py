@@ -1,5 +1,7 @@
 """NIfTI volumes, in the file's own voxel order and units."""
 
+import gzip
+import zlib
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +20,17 @@ class Volume(File):
 
     def read(self, rows: range) -> Rows:
         with local_copy(self.path) as path:
-            return self._rows(import_nibabel().load(path))
+            image = import_nibabel().load(path)
+            if not path.lower().endswith(".gz"):
+                return self._rows(image)
+            try:
+                with gzip.open(path) as stream:
+                    found = self._rows(type(image).from_stream(stream))
+                    while stream.read(2**20):  # nibabel stops at the last voxel, and gzip's checksum comes after it
+                        pass
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise Error(f"The file is damaged or cut short ({error}). Copy or save it again.") from error
+            return found
 
     def _rows(self, image: Any) -> Rows:
         check_size("The volume", image.shape, 4)

@@ -78,3 +78,59 @@ def test_a_file_is_opened_once_for_all_its_rows_and_then_closed():
     assert opening.call_count == 1
     unpacking.release()
     h5py.File("x.h5", "w").close()
+
+
+def failed(path, key):
+    return [row for row, sample in enumerate(read(path, (4, 3), key=key)) if isinstance(sample, str)]
+
+
+def test_external_storage_that_is_short_or_missing_is_not_read_as_zeros():
+    with h5py.File("x.h5", "w") as file:
+        parts = [("a.raw", 8, X[:2].nbytes), ("b.raw", 0, h5py.h5f.UNLIMITED)]
+        file.create_dataset("x", data=X, external=parts)
+    layout = h5py.VirtualLayout(X.shape, X.dtype)
+    layout[:] = h5py.VirtualSource("x.h5", "x", X.shape)
+    with h5py.File("virtual.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    assert_reads_as("x.h5", X)
+    for raw in (Path("b.raw"), Path("a.raw")):
+        raw.write_bytes(raw.read_bytes()[:-1])
+        assert f"{raw}, which is cut short" in refusal("x.h5", (4, 3))
+        assert f"{raw}, which is cut short" in refusal("virtual.h5", (4, 3))
+    Path("a.raw").unlink()
+    assert "a.raw, which is missing" in refusal("x.h5", (4, 3))
+
+
+def test_samples_that_were_never_written_fail_alone():
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("never", X.shape, X.dtype)
+        file.create_dataset("zeros", data=0 * X, chunks=(2, 4, 3), compression="gzip")
+        begun = file.create_dataset("begun", X.shape, X.dtype, chunks=(1, 2, 3), compression="gzip")
+        begun[:2] = 0
+        begun[3, :2] = 1  # a sample may be sparse
+    assert failed("x.h5", "never") == [0, 1, 2, 3, 4]
+    assert "no values stored" in refusal("x.h5", X.shape, key="never")
+    assert failed("x.h5", "zeros") == []
+    assert failed("x.h5", "begun") == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("rows", "key", "declared", "taken", "expected"),
+    [
+        (np.s_[0:5:2], "whole", 5, np.s_[:3], [1, 3]),
+        (np.s_[:], "begun", 5, ..., [3, 4]),
+        (np.s_[1:], "begun", 5, np.s_[:4], [0, 4]),
+        (np.s_[:], "whole", 6, np.s_[1:], [0, 1, 2, 3, 4]),
+        (np.s_[: h5py.h5s.UNLIMITED], "whole", 5, np.s_[: h5py.h5s.UNLIMITED], []),
+    ],
+    ids=["rows without a source", "an unfinished source", "shifted", "a short source", "unlimited"],
+)
+def test_the_gaps_in_a_virtual_array_fail(rows, key, declared, taken, expected):
+    with h5py.File("part.h5", "w") as file:
+        file["whole"] = X
+        file.create_dataset("begun", X.shape, X.dtype, chunks=(1, 4, 3))[:3] = X[:3]
+    layout = h5py.VirtualLayout(X.shape, X.dtype, maxshape=(None, 4, 3))
+    layout[rows] = h5py.VirtualSource("part.h5", key, (declared, 4, 3), maxshape=(None, 4, 3))[taken]
+    with h5py.File("x.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    assert failed("x.h5", "x") == expected
