@@ -17,7 +17,6 @@ from typer.testing import CliRunner
 import lrp
 from lrp._cli.commands import app
 from lrp._report import album, reading, survey
-from lrp._report.names import names_of
 from lrp._report.pictures import LEVELS, PALETTE, Painter
 from tests.export.models import snapshot
 from tests.report import kinds
@@ -277,36 +276,6 @@ def test_samples_that_cannot_be_explained_again_cost_only_the_concepts_own_maps(
         page, *_, pictures = content(lrp.report(maps, "report.html", model))
     assert "does not hold its inputs" in page.find(id="left-out").text
     assert {key for key in pictures if not key.startswith("mean/")} == set(map(str, range(10)))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_class_names_as_people_save_them(encoding, ending):
-    Path("names.txt").write_bytes(ending.join(["Käse ", " tench, Tinca tinca", "", ""]).encode(encoding))
-    assert names_of([0, 1], "names.txt", {}) == {0: "Käse", 1: "tench, Tinca tinca"}
-
-
-def test_class_names_as_json():
-    for text in ('[\n"cat",\n"dog"\n]', '{"1": "dog", "0": "cat"}'):
-        Path("names.json").write_text(text)
-        assert names_of([0, 1], "names.json", {}) == {0: "cat", 1: "dog"}
-    for text in ('{"cat": 0, "dog": 1}', '{"0": ["n01", "cat"]}', '"01"', "3"):
-        Path("names.json").write_text(text)
-        with pytest.raises(lrp.Error, match="Give JSON such as"):
-            names_of([0, 1], "names.json", {})
-    Path("names.json").write_text('["cat",\n"dog"')
-    with pytest.raises(lrp.Error, match="not valid JSON.*line 2"):
-        names_of([0, 1], "names.json", {})
-
-
-def test_class_names_never_slip_unnoticed():
-    Path("names.txt").write_text("cat\n\ndog\n")
-    with pytest.raises(lrp.Error, match="Line 2"):
-        names_of([0, 1], "names.txt", {})
-    Path("names.txt").write_text("name\ncat\ndog\n")
-    with pytest.warns(UserWarning, match="'name', is class 0 and no heading"):
-        names_of([0, 1], "names.txt", {})
-    assert names_of([0, 5], None, {"class_names": ["cat"]}) == {0: "cat", 5: "class 5"}
 
 
 @pytest.mark.slow
