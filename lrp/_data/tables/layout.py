@@ -29,6 +29,11 @@ class Layout:
 
     def values(self, record: Record) -> list[float]:
         cells = record.cells
+        if self.columns and record.is_headed_total:
+            raise Error(
+                f"Line {record.line} is headed '{cells[0]}', so it could be a sum or a sample. Remove it; or if it is "
+                "a sample, rename it or put another column first."
+            )
         if len(cells) > len(self.present) and any(cell and at not in self.present for at, cell in enumerate(cells)):
             raise Error(f"Line {record.line} has more cells than the other lines. Correct it, or quote its text.")
         if len(cells) < len(self.present) and self.table.separator == " ":

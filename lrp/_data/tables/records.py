@@ -34,6 +34,10 @@ class Record(NamedTuple):
         return frozenset(column for column, cell in enumerate(self.cells) if is_number(cell))
 
     @property
+    def is_headed_total(self) -> bool:
+        return self.cells[0].casefold() in ("total", "totals", "subtotal", "grand total")
+
+    @property
     def is_comment(self) -> bool:
         """Whether the row begins with "# ", or is a Markdown fence that was copied with the table."""
         return self.cells[0] in ("#", "```", "```csv") or self.cells[0].startswith("# ")
