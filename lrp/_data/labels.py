@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._data import masked
 
 FOLDERS: Final = "folders"
 DATASET: Final = "dataset"
@@ -81,14 +82,14 @@ def classes_in(y: object, count: int) -> tuple[np.ndarray, int | None]:
     if not (hasattr(y, "shape") or isinstance(y, int | float | list)):
         return none, None
     try:
-        values = np.asarray(y)
+        values = masked.as_array(y)
     except ValueError:  # rows of different lengths
         return none, None
     if count == 1 and values.ndim < 2:
         values = values.reshape(1, values.size)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or len(values) != count or not values.size:
         return none, None
-    rows = values.reshape(count, -1).astype("float64")
+    rows = np.ma.filled(values.reshape(count, -1).astype("float64"), np.nan)
     if rows.shape[1] == 1:
         is_index = (rows[:, 0] >= 0) & (rows[:, 0] < 2**31) & (rows[:, 0] == rows[:, 0].round())
         return np.where(is_index, rows[:, 0], NO_CLASS).astype("int64"), None

@@ -11,7 +11,7 @@ import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
-from lrp._data import frames
+from lrp._data import frames, masked
 from lrp._data.labels import classes_in
 from lrp._data.samples import Origin, Rows, reason
 from lrp._data.spec import Spec
@@ -38,7 +38,7 @@ class Arrays(Origin):
             raise Error(self.problem)
         part = slice(rows.start - self.offset, rows.stop - self.offset)
         labels = None if self.labels is None else self.labels[part]
-        return Rows({name: np.asarray(array[part]) for name, array in self.arrays.items()}, labels=labels)
+        return Rows({name: masked.as_array(array[part]) for name, array in self.arrays.items()}, labels=labels)
 
     def portable(self, rows: range) -> Origin:
         try:
@@ -91,7 +91,7 @@ def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[Arrays]:
         try:
             # A generator may fill the same buffer again for its next item.
             x = unlabelled(item, specs)
-            arrays = {name: np.array(array) for name, array in _by_name(x, specs).items()}
+            arrays = {name: masked.as_array(array).copy() for name, array in _by_name(x, specs).items()}
             origin = _origin(arrays, specs, first)
             if isinstance(item, tuple) and x is not item and len(item) > 1:
                 labels, length = classes_in(item[1], origin.count)
@@ -121,13 +121,13 @@ def _by_name(data: object, specs: Sequence[Spec]) -> dict[str, Any]:
         found = dict(zip(names, data, strict=True))
     elif (found := nest.named(data)).keys() != set(names):
         raise Error(f"The data does not have the model's inputs. Pass a dict with the keys {', '.join(names)}.")
-    return {name: array if _is_array(array) else np.asarray(array) for name, array in found.items()}
+    return {name: array if _is_array(array) else masked.as_array(array) for name, array in found.items()}
 
 
 def _origin(arrays: dict[str, Any], specs: Sequence[Spec], first: int, stacked: bool = False) -> Arrays:
     shapes = [tuple(arrays[spec.name].shape) for spec in specs]
     if not (stacked or any(map(Spec.is_stack, specs, shapes))):
-        return Arrays({name: np.asarray(array)[None] for name, array in arrays.items()}, 1, first)
+        return Arrays({name: masked.as_array(array)[None] for name, array in arrays.items()}, 1, first)
     if len({shape[:1] for shape in shapes}) > 1 or not shapes[0]:
         raise Error(f"The inputs have shapes {shapes}. Give each the same number of samples along its first axis.")
     return Arrays(arrays, shapes[0][0], first)

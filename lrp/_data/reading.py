@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._data import masked
 from lrp._data.batch import Arrays, Batch, non_finite
 from lrp._data.labels import NO_CLASS
 from lrp._data.preprocessing import Preprocessing
@@ -16,6 +17,7 @@ from lrp._data.samples import Run, reason
 from lrp._data.spec import Shape, Spec
 
 _NO_LABEL = "The data set yields no class with this sample. Let it yield (x, y), with y as class numbers or one-hot."
+_HIDDEN = "The sample has masked values, which the model would see. Fill them in, as with x.filled(value)."
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Reader:
         try:
             stamp = run.origin.stamp()  # first, so that a change during the reading shows later
             rows = run.origin.read(run.rows)
+            hidden = [row for array in rows.arrays.values() for row in masked.rows_with_hidden_values(array)]
         except UnreachableError:
             raise
         except Exception as error:
@@ -38,8 +41,9 @@ class Reader:
                 return [unread.fail(reason(error))]
             return self.read(run[: len(run) // 2]) + self.read(run[len(run) // 2 :])
         unread.geometry.fill(rows.geometry)
-        raw = replace(unread, stamp=np.full(len(run), stamp), inputs=rows.arrays)
-        problems = rows.problems
+        inputs = {name: np.asarray(array) for name, array in rows.arrays.items()}
+        raw = replace(unread, stamp=np.full(len(run), stamp), inputs=inputs)
+        problems = dict.fromkeys(hidden, _HIDDEN) | rows.problems
         if self.takes_labels:
             raw = replace(raw, label=raw.label if rows.labels is None else rows.labels)
             problems = dict.fromkeys(np.flatnonzero(raw.label == NO_CLASS).tolist(), _NO_LABEL) | problems
@@ -70,7 +74,10 @@ class Reader:
         # The function gets copies, since many of them work in place.
         sample = {name: np.array(array[0]) for name, array in arrays.items()}
         results = function(sample) if len(sample) > 1 else dict.fromkeys(sample, function(*sample.values()))
-        return {spec.name: _values(np.array(results[spec.name])[None], spec) for spec in self.specs}
+        arrays = {spec.name: masked.as_array(results[spec.name]).copy() for spec in self.specs}
+        if any(map(masked.hides_values, arrays.values())):
+            raise Error("The preprocessing function returns masked values. Let it fill them in, with .filled(value).")
+        return {spec.name: _values(arrays[spec.name][None], spec) for spec in self.specs}
 
     def _check_shape(self, shape: Shape, spec: Spec) -> None:
         what = f"The input '{spec.name}'" if spec.name else "The sample"

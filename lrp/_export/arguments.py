@@ -15,6 +15,7 @@ from lrp._base.kinds import HEADS
 from lrp._base.urls import shown
 from lrp._data.formats.images import resize_method
 from lrp._data.labels import DATASET, FOLDERS
+from lrp._data.masked import hides_values
 from lrp._data.preprocessing import check_name
 from lrp._data.remote import Options
 from lrp._data.spec import Hints
@@ -101,6 +102,9 @@ class Arguments:
             raise Error(f"The decimal mark is {self.decimal!r}. Give '.' or ','.")
         if isinstance(self.preprocess, str):
             check_name(self.preprocess)
+        for name in ("position", "region", "baseline", "background"):
+            if hides_values(getattr(self, name)):
+                raise Error(f"{name} has masked values, which would be used. Fill them in, as with .filled(value).")
         if _names_no_file(self.target) and self.target != DATASET:
             raise Error(f"The target '{shown(self.target)}' is neither a class's index nor a file. Give one of those.")
         if _names_no_file(self.labels) and self.labels not in (FOLDERS, DATASET):

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._data import memory
+from lrp._data import masked, memory
 from lrp._data.explainer import Target
 from lrp._data.labels import DATASET, FOLDERS, NO_CLASS, class_names_of, from_folders, numbered
 from lrp._data.ordering import Order, order_of
@@ -165,7 +165,9 @@ def _check_is_dataset(source: Source, argument: str) -> None:
 
 def _indices(given: object, source: Source, what: str) -> np.ndarray:
     """One class, or one for each sample."""
-    classes = np.asarray(given)
+    classes = masked.as_array(given)
+    if masked.hides_values(classes):
+        raise Error(f"Some {what}s are masked. Give each sample a class, or leave those samples out.")
     classes = classes[:, 0] if classes.shape[1:] == (1,) else classes
     if classes.ndim > 1:
         raise Error(f"The {what}s have shape {classes.shape}. Give one class for each sample; for one-hot, argmax(-1).")
