@@ -1,7 +1,7 @@
 """What release 0.1.0 stored opens whole, and is continued only where this release gives the same numbers.
 
-`stores/make.py` wrote the files, at commit 62a3c66. Its model is linear, so a value's relevance is the value, or its
-difference from the baseline, times its weight.
+`stores/make.py` wrote the files, at commit 62a3c66. Its table's model is linear, so a value's relevance is the value,
+or its difference from the baseline, times its weight.
 """
 
 import json
@@ -103,6 +103,20 @@ def test_an_export_with_the_old_resize_is_continued_only_with_that():
         lrp.export(analyzer, "photos", "maps")
     assert snapshot("maps") == before
     assert_same(lrp.export(analyzer, "photos", "maps", resize="antialias")[:], old[[0, 1, 1]])
+
+
+def test_an_export_with_the_old_default_opens_whole_and_is_continued_only_with_those_rules():
+    shutil.copytree(STORED / "default.zarr", "maps")
+    maps, model, before = lrp.load("maps"), make.deeper_model(), snapshot("maps")
+    old = maps[:]
+    np.testing.assert_allclose(old.inputs, make.PIXELS, rtol=1e-6)
+    np.testing.assert_allclose(old.score, np.max(model(make.PIXELS), axis=1), rtol=1e-5)
+    np.testing.assert_allclose(old.relevance.sum((1, 2, 3)), old.score, rtol=1e-4)
+    with pytest.raises(lrp.Error, match="other rules"):
+        lrp.export(model, make.PIXELS, "maps", rules="epsilon_plus")
+    assert snapshot("maps") == before
+    Path("rules.json").write_text(json.dumps(maps.attributes["plan"]))
+    assert_same(lrp.export(model, make.PIXELS, "maps", rules="rules.json")[:], old)
 
 
 @pytest.mark.parametrize("array", ["relevance", "channels/hidden", "score", "base", "confidence", "target", "digest"])

@@ -16,6 +16,7 @@ from PIL import Image
 import lrp
 
 SAMPLES = {"ant/1.npy": [2.0, 3.0], "ant/2.npy": [-4.0, 2.0], "bee/3.npy": [3.0, 1.0]}
+PIXELS = np.random.default_rng(0).uniform(size=(2, 4, 4, 3))
 
 
 def table_model():
@@ -32,6 +33,15 @@ def image_model():
     return keras.Sequential([keras.Input((2, 2, 1)), keras.layers.Flatten(), scores])
 
 
+def deeper_model():
+    """It has no biases, so its maps add up to its scores."""
+    stack = [keras.layers.Conv2D(3, 2, activation="relu", use_bias=False, name=name) for name in ("first", "second")]
+    stack += [keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False, name="scores")]
+    model, random = keras.Sequential([keras.Input((4, 4, 3)), *stack]), np.random.default_rng(0)
+    model.set_weights([random.uniform(-0.5, 1, weight.shape) for weight in model.weights])
+    return model
+
+
 def write_inputs():
     for name, values in SAMPLES.items():
         Path("data", name).parent.mkdir(parents=True, exist_ok=True)
@@ -46,6 +56,7 @@ def write_results(folder):
     lrp.export(model, "data", folder / "references.zarr", baseline=1, **summary)
     lrp.export(model, "data", folder / "references_npy", baseline=1, format="npy", **summary)
     lrp.export(image_model(), "photos", folder / "photos.zarr", rules=lrp.rules.Z())
+    lrp.export(deeper_model(), PIXELS, folder / "default.zarr")
     x = np.array(list(SAMPLES.values()))
     analyzer = lrp.Analyzer(model, {"hidden": lrp.rules.Z(), "scores": lrp.rules.AlphaBeta(2, 1)})
     (folder / "rules.json").write_text(analyzer.plan(x).to_json())
