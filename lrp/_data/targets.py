@@ -100,7 +100,7 @@ def _only(columns: set[int], role: str, heading: str) -> int:
 
 def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | None]:
     """Words are counted in alphabetical order, as folders are."""
-    cells = [record.cell(column) for record in data]
+    cells = [unicodedata.normalize("NFC", record.cell(column)) for record in data]
     if any(map(is_number, cells)) or not any(map(is_text, cells)):
         return [_whole(record, column) for record in data], None
     for record, cell in zip(data, cells, strict=True):
@@ -109,11 +109,16 @@ def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | No
         if "\ufffd" in cell:
             raise Error(f"line {record.line} has a character that cannot be read. Save the table in UTF-8.")
     words = sorted(set(cells))
-    spellings = Counter(unicodedata.normalize("NFKC", word).casefold() for word in words)
+    spellings = Counter(map(_plain, words))
     if twins := [word for word, count in spellings.items() if count > 1]:
         raise Error(f"the class '{shown(twins[0])}' is spelt in several ways. Use one.")
     numbers = {word: number for number, word in enumerate(words)}
     return [numbers[cell] for cell in cells], words
+
+
+def _plain(word: str) -> str:
+    """Without what hardly ever tells two classes apart: letter case, spacing and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".\0")
 
 
 def _name(record: Record, column: int) -> str:

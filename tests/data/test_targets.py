@@ -40,6 +40,7 @@ def test_targets_come_in_order_or_by_name(table, content):
         ("0\n1.5\n2\n", "line 2 has '1.5'"),
         ("cat\ndog\ndog\n", "no column is headed 'target'"),
         ("label\ncat\nCat\ndog\n", "'cat' is spelt in several ways"),
+        ("label\nbig cat\nbig  cat.\ndog\n", "'big cat' is spelt in several ways"),
         ("file,label\nrex.png,dog\n1.jpg,\n", "line 3 has no class"),
         ("label\ncat\nNA\ndog\n", "line 3 has no class"),
         ("file note label\nrex.png take 1 3\n", "line 2 has 4 cells, and line 1 has 3"),
@@ -59,3 +60,9 @@ def test_a_sample_is_named_by_its_url_without_the_secrets(table):
     with pytest.raises(lrp.Error, match="two different classes") as caught:
         read_targets(table("https://ann:sesame@host/a.png,1\nhttps://ann:sesame@host/a.png,2\n"), NAMES)
     assert "sesame" not in str(caught.value)
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    (tmp_path / "labels.csv").write_text("label\ncaf\u00e9\nbar\ncafe\u0301\n", "utf-8")
+    classes, words = read_targets(tmp_path / "labels.csv", None)
+    assert (classes.tolist(), words) == ([1, 0, 1], ["bar", "caf\u00e9"])
