@@ -51,3 +51,9 @@ def warn(text: str) -> None:
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     level = next((n for n, frame in enumerate(frames, 1) if not frame.f_code.co_filename.startswith(own)), 1)
     warnings.warn(text, stacklevel=level)
+
+
+def show_only_our_warnings() -> None:
+    """For our own processes. The libraries' warnings are no use to somebody who is not calling them."""
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("default", category=UserWarning, module=r"(?!keras|tensorflow|ray|PIL|zarr|matplotlib)")

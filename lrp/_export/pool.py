@@ -16,7 +16,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from lrp._base.backend import TENSORFLOW_SETTINGS
-from lrp._base.errors import Error, UnfinishedError
+from lrp._base.errors import Error, UnfinishedError, warn
 from lrp._data.batch import Batch, rows_per_megabyte
 from lrp._data.samples import Run, cut, reason
 from lrp._data.stream import PATIENCE, Groups
@@ -114,14 +114,16 @@ class WorkerPool:
     def _next_receipts(self, work: ray.ObjectRef, again: deque[_Task]) -> list[Batch]:
         worker, task = self._busy.pop(work)
         try:
-            receipts = ray.get(work)
+            receipts, warned = ray.get(work)
         except RayTaskError as error:
             raise Error(reason(error.cause)) from error
         except RayError:
             return self._replace(worker, task, again)
+        for text in warned:
+            warn(text)
         if receipts is not None:
             task.strike_off(receipts)
-            self._busy[worker.receipts.options(max_task_retries=0).remote()] = worker, task
+            self._busy[worker.progress.options(max_task_retries=0).remote()] = worker, task
         elif task.runs:  # it was restarted between two calls
             return self._replace(worker, task, again)
         else:

@@ -6,14 +6,16 @@ import os
 import pickle
 import tempfile
 import time
+import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lrp._base.backend import start_tensorflow
-from lrp._base.errors import Error
+from lrp._base.errors import Error, show_only_our_warnings
 from lrp._data import preprocessing
 from lrp._data.batch import Batch, join
 from lrp._data.samples import Run
@@ -98,16 +100,24 @@ class Setup:
     has_gpu: bool
 
 
+class Progress(NamedTuple):
+    receipts: list[Batch] | None  # None once there are no more
+    warned: list[str]  # for the driver to show, since nobody sees a worker's output
+
+
 class Worker:
     """Ray may restart it at any time, so each call brings the setup along. A `ray://` client takes no generators."""
 
     stream: Stream | None = None
     _groups: Iterator[list[Batch]] = iter(())
 
+    def __init__(self) -> None:
+        self._warned: deque[str] = deque(maxlen=100)
+
     def start(self, setup: Setup) -> None:
         self._load(setup)
 
-    def work(self, setup: Setup, location: Location, runs: list[Run]) -> list[Batch] | None:
+    def work(self, setup: Setup, location: Location, runs: list[Run]) -> Progress:
         """Begin to explain and write these samples, whose chunks no other worker has."""
         stream, store = self.stream or self._load(setup), Store.find(location, writable=True)
         if store is None:
@@ -120,16 +130,16 @@ class Worker:
                 "from that file, with its layers and their lrp.register() calls in --custom-objects."
             )
         self._groups = write_maps(stream, store, runs)
-        return self.receipts()
+        return self.progress()
 
-    def receipts(self) -> list[Batch] | None:
-        """Those of the next second's work; None once there are no more."""
+    def progress(self) -> Progress:
+        """That of the next second's work."""
         deadline, found = time.monotonic() + PATIENCE, list[Batch]()
         for group in self._groups:
             found += group
             if found and time.monotonic() > deadline:
                 break
-        return list(join(found)) or None
+        return Progress(list(join(found)) or None, [self._warned.popleft() for _ in range(len(self._warned))])
 
     def _load(self, setup: Setup) -> Stream:
         import ray
@@ -145,6 +155,8 @@ class Worker:
         start_tensorflow()
         stream = self.stream = pickle.loads(ray.get(setup.parcel)).open()
         self.identity = fingerprint(stream.analyzer.model), rules_in(describe_plan(stream))
+        show_only_our_warnings()
+        warnings.showwarning = lambda message, *where, **more: self._warned.append(str(message))
         return stream
 
 

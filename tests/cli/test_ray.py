@@ -52,6 +52,7 @@ def test_a_worker_is_killed_and_the_export_finishes_on_loopback(expected, x):
 
 SCRIPT = """
 import os
+import warnings
 
 import keras
 import numpy as np
@@ -78,9 +79,12 @@ lrp.register(Twice, lambda layer, x, y, relevance: -relevance)
 model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(5, "relu"), Twice(), keras.layers.Dense(3)])
 analyzer = lrp.Analyzer(model, {lambda step: step.depth == 0: lrp.rules.Flat()})
 x = np.random.default_rng(0).normal(size=(2500, 4))
+x[-1] = 0  # which only a worker sees
 np.save("expected.npy", analyzer.explain(x).relevance)
 options = {"layers": model.layers[0].name, "labels": np.arange(2500) % 3, "preprocess": settings, "ray": "local"}
-maps = lrp.export(analyzer, iter(np.split(x, 25)), f"local://{os.getcwd()}/maps", **options)
+with warnings.catch_warnings(record=True) as caught:
+    maps = lrp.export(analyzer, iter(np.split(x, 25)), f"local://{os.getcwd()}/maps", **options)
+assert any("maps are blank" in str(each.message) for each in caught), caught
 (expected,) = analyzer.explain(x, layers=[options["layers"]]).layers.values()
 np.testing.assert_allclose(maps.channels[options["layers"]], expected, rtol=1e-4, atol=1e-5)
 np.testing.assert_array_equal(maps.label, options["labels"])
