@@ -6,6 +6,7 @@ import warnings
 import keras
 import numpy as np
 import pytest
+import zarr
 from bs4 import BeautifulSoup
 from keras import layers
 
@@ -36,7 +37,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def model():
     colours = layers.Conv2D(3, 1, activation="relu", use_bias=False, name="colours")
     head = [layers.GlobalMaxPooling2D(), layers.Dense(2, "softmax", use_bias=False)]
-    model = keras.Sequential([keras.Input((12, 12, 3)), colours, *head], name="<i>net")
+    model = keras.Sequential([keras.Input((12, 12, 3)), colours, *head])
     model.set_weights([np.eye(3)[None, None], np.array([[2.0, 0], [0, 2], [2, 0]])])
     return model
 
@@ -58,9 +59,11 @@ def maps(model, x, tmp_path_factory):
     (folder / "in" / file_name(BROKEN)).write_bytes(b"no array")
     labels = [int(row in GREEN or row in FOOLED) for row in range(91)]
     with warnings.catch_warnings(action="ignore"):
-        return lrp.export(
-            model, folder / "in", folder / "maps.zarr", rules=lrp.rules.Z(), layers="colours", labels=labels
-        )
+        lrp.export(model, folder / "in", folder / "maps.zarr", rules=lrp.rules.Z(), layers="colours", labels=labels)
+    # TensorFlow runs no model with markup for a name, but a store from somebody else may have one.
+    attributes = zarr.open_group(folder / "maps.zarr").attrs
+    attributes["model"] = attributes["model"] | {"name": "<i>net"}
+    return lrp.load(folder / "maps.zarr")
 
 
 @pytest.fixture(scope="session")
