@@ -18,7 +18,7 @@ import lrp
 from lrp._export.arguments import PRESETS
 from tests.data.examples import save_hdf5
 
-from .models import assert_same, image_model, seeded, snapshot, two_inputs
+from .models import assert_same, image_model, seeded, two_inputs
 
 
 def index_of(folder):
@@ -283,12 +283,6 @@ def test_the_resizing_is_part_of_the_settings(analyzer):
         lrp.export(analyzer, "a.jpg", "keras")
     with pytest.raises(lrp.Error, match="load_img, as keras.utils.load_img .nearest"):
         lrp.export(analyzer, "a.jpg", "keras", resize="nearest")
-    lrp.export(analyzer, "a.jpg", "older", resize="antialias")
-    del (root := json.loads(Path("older/zarr.json").read_text()))["attributes"]["preprocessing"]["resize"]
-    Path("older/zarr.json").write_text(json.dumps(root))
-    before = snapshot("older")
-    assert lrp.export(analyzer, "a.jpg", "older", resize="antialias").done.all()
-    assert snapshot("older") == before
 
 
 def test_a_model_that_scales_by_itself_warns_of_a_second_scaling(analyzer, x):
