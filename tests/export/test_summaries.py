@@ -147,7 +147,9 @@ def test_a_file_of_labels_is_no_sample_and_its_column_is_found(analyzer, x):
     Path("data/labels.csv").write_text("File;Target;Label\n1.npy;0;2\n0.npy;0;1\n")
     assert lrp.export(analyzer, "data", "maps", labels="data/labels.csv").label.tolist() == [1, 2]
     Path("data/labels.csv").write_text("filename,label\n1.npy,cat\n0.npy,owl\nelsewhere.npy,dog\n")
-    maps = lrp.export(analyzer, "data", "maps", labels="data/labels.csv")
+    with pytest.raises(lrp.Error, match="other labels"):  # The model may not count its classes by the alphabet.
+        lrp.export(analyzer, "data", "maps", labels="data/labels.csv")
+    maps = lrp.export(analyzer, "data", "maps", labels="data/labels.csv", overwrite=True)
     assert (maps.label.tolist(), maps.attributes["class_names"]) == ([2, 0], ["cat", "dog", "owl"])
     with pytest.raises(lrp.Error, match="are words, such as 'cat'"):
         lrp.export(analyzer, "data", "other", target="data/labels.csv")
