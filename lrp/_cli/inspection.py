@@ -29,7 +29,9 @@ def plan_of(path: str, arguments: Arguments, shapes: Sequence[str]) -> "Plan":
     from lrp._analyzer import Analyzer, options_of
 
     loaded = analyzer_for(path, arguments)
-    analyzer = Analyzer(loaded.model, **options_of(loaded) | {"preprocess": False})  # the zeros are the model's inputs
+    options = options_of(loaded)
+    options["preprocess"] = False  # the zeros are the model's inputs
+    analyzer = Analyzer(loaded.model, **options)
     sizes = [[int(size) for size in re.split("[x,]", shape)] for shape in shapes]
     sizes = sizes or _any_sizes(path, input_specs(analyzer.model, None)[0])
     zeros = [np.zeros((1, *size), "float32") for size in sizes]

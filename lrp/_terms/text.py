@@ -126,7 +126,7 @@ def _fitted_to_tokens(given: Translation, allowed: range, length: int) -> tuple[
         )
     by_token = np.moveaxis(array, axis, 0)
     used = by_token.reshape(len(by_token), -1).any(1)
-    length = max(length, _ends(used[None])[0])
+    length = max(length, _ends(used.reshape(1, -1))[0])
     fitted = np.zeros((length, *by_token.shape[1:]), array.dtype)
     fitted[: len(by_token)] = by_token[:length]
     changes: dict[str, Nest] = {name: np.moveaxis(fitted, 0, axis)}
