@@ -19,12 +19,16 @@ from lrp._base.nest import Nest
 from lrp._base.private_api import all_layers, mask_of
 from lrp._loading.fixes import NAME_THE_RELEASE, REBUILD
 
-_MERGES = (layers.Add, layers.Subtract, layers.Multiply, layers.Average, layers.Minimum, layers.Maximum)
-_MERGES += (layers.Concatenate,)
+_MERGES = (
+    *(layers.Add, layers.Subtract, layers.Multiply, layers.Average),
+    *(layers.Minimum, layers.Maximum, layers.Concatenate),
+)
 _ATTENTIONS = (layers.Attention, layers.AdditiveAttention)
 _WRAPPERS = (layers.Bidirectional, layers.TimeDistributed)
-_RECURRENT = (layers.RNN, layers.SimpleRNN, layers.GRU, layers.LSTM)
-_RECURRENT += (layers.ConvLSTM1D, layers.ConvLSTM2D, layers.ConvLSTM3D)
+_RECURRENT = (
+    *(layers.RNN, layers.SimpleRNN, layers.GRU, layers.LSTM),
+    *(layers.ConvLSTM1D, layers.ConvLSTM2D, layers.ConvLSTM3D),
+)
 
 
 @keras.saving.register_keras_serializable("lrp")

@@ -46,7 +46,7 @@ def test_an_old_model_gives_the_outputs_that_its_own_keras_gave(name):
     assert_as_saved(load(name), name)
 
 
-@pytest.mark.parametrize("name", ["2.22.0_operations", "2.22.0_masks", "2.9.0_attention", "2.9.0_axes", "3.3.3_merges"])
+@pytest.mark.parametrize("name", ["2.22.0_operations", "2.22.0_masks", "2.9.0_attention", "2.9.0_axes"])
 def test_operations_and_masks_are_explained_and_survive_saving_again(tmp_path, name):
     load(name).save(tmp_path / "again.keras")
     with np.load(OLD / f"{name}.npz") as saved:
@@ -55,9 +55,9 @@ def test_operations_and_masks_are_explained_and_survive_saving_again(tmp_path, n
     assert explanation.relevance.any()
 
 
-@pytest.mark.parametrize("name", ["2.2.4_padded", "3.3.3_padded"])
-def test_recurrent_layers_still_hand_on_their_masks_in_a_copy(tmp_path, name):
-    """The installed Keras may not, and Keras's own layers do not save whether they do."""
+@pytest.mark.parametrize("name", ["2.2.4_padded", "3.3.3_padded", "3.3.3_merges"])
+def test_masks_still_go_the_same_way_in_a_copy(tmp_path, name):
+    """Keras's own layers do not save what they do with masks."""
     load(name).save(tmp_path / "again.keras")
     for loader in (lrp.load_model, keras.saving.load_model):
         assert_as_saved(loader(tmp_path / "again.keras"), name)
@@ -100,6 +100,25 @@ def test_a_layer_that_takes_a_list_hands_on_no_mask_before_keras_3_4(tmp_path, k
                 file.attrs["keras_version"] = version
         dated = path if name == "model.h5" else rewrite(path, tmp_path / "dated.keras", version=version)
         np.testing.assert_allclose(lrp.load_model(dated)(ONE_STEP), [[mean]], rtol=1e-5)
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:Layer '.*was passed an input with a mask")
+@pytest.mark.parametrize("version", ["3.3.3", "3.16.0"])
+def test_layers_with_other_masks_keep_their_rules(tmp_path, version):
+    layers = keras.layers
+
+    def block(x):
+        y = layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x)
+        gated = layers.Multiply()([y, layers.TimeDistributed(layers.Dense(4, "sigmoid"))(y)])
+        merged = layers.Add()([gated, layers.Maximum()([gated, y])])
+        return layers.GRU(2, return_sequences=True)(layers.Attention()([merged, merged]))
+
+    (model := masked(block)).save(tmp_path / "saved.keras")
+    loaded = lrp.load_model(rewrite(tmp_path / "saved.keras", tmp_path / "model.keras", version=version))
+    no_padding = np.float32([[[1], [-2]]])
+    ours, expected = (lrp.explain(each, no_padding, 0).relevance for each in (loaded, model))
+    np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-6)
 
 
 def test_a_custom_layer_that_would_now_hand_on_the_mask_of_a_list_is_refused(tmp_path):
