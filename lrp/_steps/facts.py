@@ -8,6 +8,7 @@ from lrp._graph.constants import literal
 from lrp._graph.graph import Graph, Value
 from lrp._graph.operations import Identity, Move, moved
 from lrp._graph.run import Run
+from lrp._steps.factors import count_factors
 from lrp._steps.linear import LinearStep, Pooled
 from lrp._steps.step import Pass, Step
 from lrp._steps.sums import Extreme
@@ -36,9 +37,10 @@ class Proved(NamedTuple):
     non_negative: bool = False
     zero_gets_nothing: bool = False
     rectified: Value | None = None
+    factors: tuple[int, int] = (1, 1)
 
     def on(self, run: Run) -> Facts:
-        return Facts(self.non_negative, self.zero_gets_nothing, self.rectified and run[self.rectified])
+        return Facts(self.non_negative, self.zero_gets_nothing, self.rectified and run[self.rectified], self.factors)
 
 
 def prove(graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None]) -> dict[Step, Proved]:
@@ -52,6 +54,7 @@ def prove(graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None]
     gets_at_zero: set[Value] = set()  # may have relevance where it is 0
     reached, gets_below_zero = {graph.output}, {graph.output}
     rectified: dict[Value, Value] = {}
+    factors = count_factors(steps, rules)
     proved = {}
     for step in (step for step in reversed(steps) if not reached.isdisjoint(step.node.outputs)):
         rule, name, output = rules[step], step.node.op.name, step.node.output
@@ -61,7 +64,7 @@ def prove(graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None]
         # What is known of the output says nothing of the z that a rule sees, where the two differ.
         is_z = name != "SquaredDifference" and (step.kind is not Kind.MAX_POOL or isinstance(rule, WinnerTakesAll))
         relu = rectified.get(output) if active and is_z and isinstance(step, LinearStep) else None
-        proved[step] = Proved(non_negative.issuperset(step.inputs), clean and is_z, relu)
+        proved[step] = Proved(non_negative.issuperset(step.inputs), clean and is_z, relu, factors.get(step, (1, 1)))
 
         alone = isinstance(step, Pass) and not step.absorbed
         keeps_zero = alone and (

@@ -46,6 +46,8 @@ class Product(Step):
 
         def to(index: int, relevance: Tensor, stand_in: Tensor | None = None) -> Tensor:
             x = factors[index]
+            if facts.factors != (1, 1):  # the rule has halved it
+                relevance *= 2 * facts.factors[index] / sum(facts.factors)
             if isinstance(self.node.op, Elementwise):
                 return unbroadcast(relevance, x)
 

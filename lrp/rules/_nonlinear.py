@@ -60,7 +60,7 @@ class SignalTakesAll(Rule):
 
 @dataclass(frozen=True)
 class Uniform(Rule):
-    """In a · b, each factor gets R / 2.
+    """In a · b, each factor gets R / 2, and in a longer product of n factors R / n.
 
     For products where neither factor is a gate. Achtibat et al. (2024), "AttnLRP: attention-aware layer-wise relevance
     propagation for transformers".

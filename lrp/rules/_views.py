@@ -20,6 +20,7 @@ class Facts:
     non_negative: bool = False  # no input is below 0
     zero_gets_nothing: bool = False  # where the output is 0, so is its relevance
     rectified: Tensor | None = None  # max(z, 0), if there is relevance only where that is above 0
+    factors: tuple[int, int] = (1, 1)  # how many each operand of a product stands for
 
 
 @dataclass(frozen=True, eq=False)
