@@ -7,6 +7,9 @@ from typing import NamedTuple
 import keras
 
 from lrp._base.errors import Error
+from lrp._graph import operations as ops
+from lrp._graph.graph import Graph, Node, Value, live, signals
+from lrp._graph.primitives import Norm
 from lrp._plan.build import Program
 
 _MEANINGS = {
@@ -16,12 +19,15 @@ _MEANINGS = {
     "regression": "a regression",
 }
 _REGRESSION_LOSS = re.compile("^(mse|mae|mape|msle)$|meansquared|meanabsolute|huber|logcosh|poisson")
+_ROOTS = ("Sqrt", "Rsqrt", "Pow", "EuclideanNorm")
+_EMBEDDING_LOSS = re.compile("cosine|circle|triplet|contrastive|npair")
 
 
 class Meaning(NamedTuple):
     head: str
     why: str
     chosen: bool = False  # by the user
+    is_embedding: bool = False  # a regression whose direction counts, rather than any one unit
 
 
 def meaning(model: keras.Layer, program: Program, chosen: str | None) -> Meaning:
@@ -49,11 +55,18 @@ def meaning(model: keras.Layer, program: Program, chosen: str | None) -> Meaning
         return Meaning(independent, by_loss)
     if "categorical" in plain and not single:
         return Meaning("multiclass", by_loss)
-    return Meaning("regression", "as it is one linear unit") if single else Meaning("multiclass", "for want of a hint")
+    if single:
+        return Meaning("regression", "as it is one linear unit")
+    if head is None and _EMBEDDING_LOSS.search(plain):
+        return Meaning("regression", by_loss, is_embedding=True)
+    if head is None and _is_normalised(program.graph, program.graph.output):
+        return Meaning("regression", "as it is normalised", is_embedding=True)
+    return Meaning("multiclass", "for want of a hint")
 
 
 def describe(program: Program, meaning: Meaning) -> str:
-    text = f"The output is taken for {_MEANINGS[meaning.head]}, {meaning.why}"
+    taken_for = "an embedding" if meaning.is_embedding else _MEANINGS[meaning.head]
+    text = f"The output is taken for {taken_for}, {meaning.why}"
     if (head := program.graph.head) is None:
         return f"{text}. Analyzer(head=...) overrules that."
     if head.mixed:
@@ -63,6 +76,39 @@ def describe(program: Program, meaning: Meaning) -> str:
     else:
         text += ", and"
     return f'{text} {head.role.reason}. Analyzer(head=...) overrules that; "regression" keeps the {head.function}.'
+
+
+def _is_normalised(graph: Graph, value: Value) -> bool:
+    """Whether these are vectors that were divided by their length or deviation, and then only moved or scaled."""
+    pending, seen = [value], set[Value]()
+    while pending:
+        node = graph[pending.pop()]
+        if _normalises_vectors(node) and _divides_by_root(graph, node):
+            continue
+        if not (sources := _copied_or_scaled(node)):
+            return False
+        pending += set(sources) - seen
+        seen.update(sources)
+    return True
+
+
+def _normalises_vectors(node: Node) -> bool:
+    """Unlike an instance or a group norm, which leaves the channels what they were."""
+    return isinstance(node.op, Norm) and (node.op.of_tokens or not node.op.centred_axes)
+
+
+def _divides_by_root(graph: Graph, norm: Node) -> bool:
+    """Scores that are divided by their plain sum are probabilities."""
+    x, scale = norm.inputs[:2]
+    nodes = graph.ancestors([scale], lambda value: not value.live or graph[value].index <= graph[x].index)
+    return any(node.op.name in _ROOTS for node in nodes)
+
+
+def _copied_or_scaled(node: Node) -> list[Value]:
+    if isinstance(node.op, ops.Move | ops.Identity):
+        return live(ops.moved(node))
+    scales = isinstance(node.op, ops.Scaling) or (isinstance(node.op, ops.Division) and not node.inputs[1].live)
+    return signals(node.inputs) if scales and len(signals(node.inputs)) == 1 else []
 
 
 def _loss(model: keras.Layer, place: int, names: set[str]) -> object:

@@ -123,10 +123,17 @@ class Request:
 
     def check_meaning(self, outputs: Outputs) -> None:
         """Refuse a request that makes no sense for what the output's units mean."""
-        head, why, chosen = outputs.meaning
+        head, why, chosen, is_embedding = outputs.meaning
         if self.weights is not None or outputs.units == 1:
             return
-        if head == "regression" and self.target is None and self.classes is None:
+        wants_prediction = self.target is None and self.classes is None
+        if is_embedding and (wants_prediction or self.contrast):
+            raise Error(
+                f"The output is taken for an embedding, {why}, so its coordinates are no classes. To explain its "
+                "similarity to another embedding, pass that one as weights=; target= explains one coordinate. If they "
+                'are classes, use head="multiclass".'
+            )
+        if head == "regression" and wants_prediction:
             problem = "so its largest unit is no prediction. Say which unit to explain with target=, or pass weights="
         elif head in ("regression", "multilabel") and self.contrast:
             problem = "so its units are no rivals, and contrast=True means nothing. Leave it out, or pass weights="
