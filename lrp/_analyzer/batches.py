@@ -120,7 +120,7 @@ def run_batches(
                 found |= doubts.about_bounds(traced.program, inputs)
                 found |= doubts.about_targets(traced.program, outputs.binary, results[1])
                 found |= doubts.about_scale(traced.program, compiled.stabilised, sizes)
-            elif not request.mode.conditions and not request.mode.audit:
+            elif compiled.adds_up and not request.mode.conditions and not request.mode.audit:
                 checks.check_sums(results[0], results[2], results[4 : 4 + len(inputs)], sizes.max())
             for topic in sorted(found.keys() - warned):
                 warn(found[topic])

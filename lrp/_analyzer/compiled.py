@@ -54,6 +54,8 @@ class Compiled:
     For several classes or concepts, the latter gain a leading axis.
     """
 
+    adds_up = True  # against references, to score - base
+
     def __init__(self, program: Program, mode: Mode, head: str, jit_compile: bool) -> None:
         self.program, self.mode, self.head, self.jit_compile = program, mode, head, jit_compile
         self.layers = {name: hidden.outputs_of(program, name, "layers=") for name in mode.layers}
