@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from lrp._analyzer import checks, doubts
+from lrp._analyzer import checks, doubts, gaps
 from lrp._analyzer.compiled import Compiled, Mode
 from lrp._analyzer.inputs import Batch
 from lrp._analyzer.references import References
@@ -82,6 +82,9 @@ def run_batches(
             pairs = np.minimum(np.arange(traced.fixed_batch or len(samples)) + begin, stop - 1)
             index = pairs // repeats if traced.fixed_batch or repeats > 1 else slice(begin, stop)
             inputs, others = batch.rows(index), references.rows(pairs) if references else []
+            gaps.check(traced.program, batch, inputs)
+            if references:
+                gaps.check(traced.program, references.batch, others)
             checks.check_masks(traced.program, inputs)
             if not references:
                 checks.check_pixels(traced.program, inputs)

@@ -44,8 +44,8 @@ def check_masks(program: Program, arrays: list[np.ndarray]) -> None:
             name = program.input_name(assumption.mask)
             raise UnsupportedError(
                 f"The input '{name}' has whole numbers that scale or shift other values, as a mask does, but they are "
-                f"not all 0 or 1. Pass masks=[] if it is data, such as a count, or masks=['{name}'] if it is a mask "
-                "or a length, which gets no relevance."
+                f"not all 0 or 1. Pass masks=[] if it is data, such as a count, or masks=['{name}'] if it is a mask, "
+                "a length or a list of edges, which gets no relevance."
             )
 
 

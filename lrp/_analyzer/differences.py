@@ -8,9 +8,11 @@ from lrp._analyzer.hidden import Condition
 from lrp._analyzer.walk import Arrived, add_parts, keep_channels, total_of
 from lrp._base.tensors import Tensor, as_dtype, relevance_dtype, zeros_for
 from lrp._differences import Change, Pair, multipliers
+from lrp._differences.elementwise import by_secants
 from lrp._graph.graph import Node, Value, live
 from lrp._graph.run import Run
 from lrp._plan.build import Program
+from lrp._trace.fills import before_tests
 
 
 class DifferenceWalk:
@@ -19,6 +21,7 @@ class DifferenceWalk:
     def __init__(self, program: Program, now: Run, then: Run, wanted: list[Value], audit: bool) -> None:
         self._program, self._now, self._then, self._wanted = program, now, then, wanted
         self._nodes = [node for node in program.graph.nodes() if node.output.live and node.inputs]
+        self._may_have_gaps = before_tests(program.graph)  # NaN has no slope, even in a linear node
         self.accounts: list[list[Tensor]] | None = [] if audit else None
 
     def down(self, steps: Iterable[object], arrived: Arrived, conditions: dict[Condition, Tensor]) -> Arrived:
@@ -30,7 +33,8 @@ class DifferenceWalk:
             parts = {y: add_parts(arrived.pop(y)) for y in node.outputs if y in arrived}
             kept = {y: keep_channels(m, y, conditions) for y, m in parts.items()}
             arrived |= {y: [m] for y, m in kept.items() if y in self._wanted}
-            found = multipliers(node.op, Change(node, self._now, self._then, list(map(kept.get, node.outputs))))
+            rule = by_secants if node in self._may_have_gaps else multipliers
+            found = rule(node.op, Change(node, self._now, self._then, list(map(kept.get, node.outputs))))
             for x, m in list(found.items()):
                 if any(node.output in after and x not in after and x not in values for values, after in behind):
                     del found[x]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lrp._analyzer import batches
+from lrp._analyzer import batches, gaps
 from lrp._analyzer.analyzer import Analyzer, job_of
 from lrp._analyzer.job import Job
 from lrp._analyzer.request import Outputs, Position
@@ -60,4 +60,6 @@ def _at_positions(outputs: np.ndarray, class_axis: int, positions: np.ndarray) -
 def _run(job: Job, rows: np.ndarray) -> Run:
     """Start a pass on these samples. A model with a fixed batch size gets the last one again."""
     filled = np.pad(rows, (0, (job.traced.fixed_batch or len(rows)) - len(rows)), "edge")
-    return Run.on(job.program.graph, job.batch.rows(filled))
+    arrays = job.batch.rows(filled)
+    gaps.check(job.program, job.batch, arrays)
+    return Run.on(job.program.graph, arrays)

@@ -46,7 +46,8 @@ class GradientTimesInput(Compiled):
         self.sources = [x for x in (*self.program.graph.inputs, *looked_up) if x in read and x.dtype.is_floating]
 
     def shares(self, run: Run, origin: Tensors, gradient: Gradient) -> Tensors:
-        return {x: run[x] * slope for x, slope in gradient({x: run[x] for x in self.sources}).items()}
+        slopes = gradient({x: run[x] for x in self.sources})
+        return {x: tf.math.multiply_no_nan(run[x], slope) for x, slope in slopes.items()}  # a gap has no slope
 
     def __call__(self, *arrays: Tensor) -> list[np.ndarray]:
         graph, count = self.program.graph, len(self.program.graph.inputs)
@@ -89,7 +90,7 @@ class IntegratedGradients(GradientTimesInput):
         for point in range(_POINTS):
             slopes = gradient({x: zero + (point + 0.5) / _POINTS * (run[x] - zero) for x, zero in origin.items()})
             totals = {x: total + slopes[x] / _POINTS for x, total in totals.items()}
-        return {x: (run[x] - origin[x]) * total for x, total in totals.items()}
+        return {x: tf.math.multiply_no_nan(run[x] - origin[x], total) for x, total in totals.items()}
 
 
 class GradCAM(GradientTimesInput):

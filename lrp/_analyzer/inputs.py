@@ -15,6 +15,7 @@ from lrp._base import nest, private_api
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._trace.declared import declared_inputs
+from lrp._trace.whole_graphs import AS_ONE_SAMPLE
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Batch:
     declared: list[tuple[int | None, ...] | None]
     argument: str = "x"  # that it came from
     all_data: bool = False  # whether no input is a mask, whatever its name and type
+    columns: list[str] | None = None  # of a table that is one input
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -36,6 +38,15 @@ class Batch:
         parts = zip(nest.named(self.given), self.arrays, self.dtypes, strict=True)
         with _about(self.argument):
             return [_converted(name, x[index], dtype) for name, x, dtype in parts]
+
+    def about(self, place: int, cells: np.ndarray) -> str:
+        """How a message names the part of this input that has the marked cells."""
+        if self.columns:
+            return f"The column '{self.columns[cells.any(0).argmax()]}' of {self.argument}"
+        name = list(nest.named(self.given))[place]
+        if not name:
+            return self.argument
+        return _called(name) if self.argument == "x" else f"In {self.argument}, the input {name!r}"
 
     def with_array(self, place: int, array: np.ndarray, dtype: str) -> Batch:
         arrays, dtypes = list(self.arrays), list(self.dtypes)
@@ -84,7 +95,9 @@ def _read(model: keras.Layer, x: Nest) -> Batch:
     shapes = [_check(name, array, symbol) for (name, array), symbol in zip(named.items(), symbols, strict=True)]
     if len({len(array) for array in named.values()}) > 1:
         sizes = {name: len(array) for name, array in named.items()}
-        raise Error(f"The inputs have different numbers of samples, {sizes}. Give each the same batch size.")
+        raise Error(
+            f"The inputs have different numbers of rows, {sizes}. Give each one row for each sample. {AS_ONE_SAMPLE}."
+        )
     if not any(array.size for array in named.values()):  # one input among others may be empty, such as a prompt
         raise Error(f"x has shape {nest.apply(np.shape, given)}. Pass a batch of samples that are not empty.")
     dtypes = [_dtype(model, array, symbol) for array, symbol in zip(named.values(), symbols, strict=True)]
@@ -192,15 +205,16 @@ def _numpy_dtype(dtype: str) -> str:
 
 
 def _converted(name: str, x: np.ndarray, dtype: str) -> np.ndarray:
+    """Floats may still have gaps, which `gaps.check` allows where the model fills them in."""
     if dtype == "string":
         return x
     with np.errstate(all="ignore"):
         result = x.astype(_numpy_dtype(dtype), copy=False)
-        if (x.dtype.kind not in "iub" and not np.isfinite(x).all()) or (
-            result is not x and not np.isfinite(result).all()
-        ):
-            raise Error(f"{_called(name)} has NaN or infinite values. Replace them with finite ones.")
-    if result.dtype.kind in "iub" and result is not x and not np.array_equal(result, x):
+        if result is x:
+            return x
+        if (np.isfinite(result) != np.isfinite(x)).any():
+            raise Error(f"{_called(name)} has NaN or infinite values as {dtype}. Replace them with finite ones.")
+    if result.dtype.kind in "iub" and not np.array_equal(result, x):
         raise Error(f"{_called(name)} has values that the model's {dtype} input cannot hold. Pass it as {dtype}.")
     return result
 

@@ -34,7 +34,7 @@ class Job:
         model = traces.model
         if terms.border is not None:
             traces = traces.with_border(terms.border)
-        self.given = replace(inputs.read(traces.model, terms.x), all_data=terms.all_data)
+        self.given = replace(inputs.read(traces.model, terms.x), all_data=terms.all_data, columns=terms.columns)
         translated = replace(question, position=terms.position, weights=terms.weights, region=terms.region)
         self.request = Request(len(self.given), translated)
         self.traced = traces.get(self.given, question.output)

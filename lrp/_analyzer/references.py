@@ -11,6 +11,8 @@ from lrp._analyzer.inputs import Batch
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._graph.graph import Value
+from lrp._graph.operations import routing_ids
 from lrp._graph.primitives import Input
 from lrp._plan.build import Choices, Program
 from lrp._plan.selectors import Because
@@ -54,10 +56,11 @@ def read(model: keras.Layer, program: Program, batch: Batch, baseline: Nest, bac
             raise Error(f"baseline has {sorted(unknown)}, but x has {list(named)}. Give it the structure of x.")
     elif len(named) > 1 and np.ndim(baseline):
         raise Error("x has several inputs, and baseline is one array. Give it the structure of x, or pass a number.")
-    else:  # one value for all inputs leaves the masks as they are
+    else:  # one value for all inputs leaves the masks and the edges of a graph as they are
         ops = (program.graph[value].op for value in program.graph.inputs)
         masks = [isinstance(op, Input) and op.role is not None and not op.guessed for op in ops]
-        given = {name: baseline for name, is_mask in zip(named, masks, strict=True) if not is_mask}
+        stays = [is_mask or _only_routes(program, x) for is_mask, x in zip(masks, program.graph.inputs, strict=True)]
+        given = {name: baseline for name, same in zip(named, stays, strict=True) if not same}
     arrays = [x if given.get(name) is None else _like(x, given[name], name) for name, x in named.items()]
     return References(replace(batch, arrays=arrays, argument="baseline"), for_all=False)
 
@@ -70,6 +73,14 @@ def check_rules(choices: Choices) -> None:
                 f"{rule!r} makes no sense on a difference from a reference, which is shared by the z-rule alone. "
                 "Leave rules= out, or leave out baseline= and background=."
             )
+
+
+def _only_routes(program: Program, ids: Value) -> bool:
+    """Whether this input says where cells go, and gets no relevance itself."""
+    if not ids.dtype.is_integer or any(ids in step.inputs for step in program.reached):
+        return False
+    routes = [x for node in program.graph.nodes() for x in routing_ids(node)]
+    return any(node.output is ids for node in program.graph.ancestors(routes, lambda x: x.dtype.is_floating))
 
 
 def _like(x: np.ndarray, given: Nest, name: str) -> np.ndarray:

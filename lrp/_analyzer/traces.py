@@ -22,18 +22,20 @@ from lrp._graph.run import Run
 from lrp._plan.build import Choices, Program, build
 from lrp._plan.selectors import identity
 from lrp._terms.border import Border
-from lrp._trace.check import ShapeError, call_eagerly, fewest_samples
+from lrp._trace.check import PooledRowsError, ShapeError, call_eagerly, fewest_samples
 from lrp._trace.fingerprint import Fingerprint, fingerprint
 from lrp._trace.known import is_built_in
 from lrp._trace.record import TraceError, digest, trace
 from lrp._trace.refusals import Refusal, unsupported
 from lrp._trace.settings import Settings
+from lrp._trace.whole_graphs import AS_ONE_SAMPLE
 
 Shapes = list[tuple[int | None, ...]]
 
 _TRACING = threading.RLock()  # one for all models, since they may share layers that are not built yet
 _MOST_TRACES = 16  # a model that only traces for fixed sizes needs one per size
 _MOST_SHARED = 8  # kept with the model after their analyzers are gone
+_MOST_BYTES_AT_ONCE = 2**28  # of an input that is tried as one batch, when no smaller one runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Traced:
     specs: Nest  # of the inputs that it was traced with
     state: Fingerprint | None  # of all that the model's code can read, where that can be compared
     digest: bytes | None  # of the traced operations, where it cannot
+    pools_rows: bool  # whether a larger batch than the traced one gives one output for all its rows
     compiled: dict[tuple[Mode, str, bool], Compiled] = field(default_factory=dict)
 
     @property
@@ -109,6 +112,15 @@ class Traces:
             return self._bordered[border]
 
     def get(self, batch: Batch, output: str | int | None) -> Traced:
+        traced = self._current(batch, output)
+        if traced.pools_rows and len(batch) > 1:
+            raise UnsupportedError(
+                f"The model mixes the {len(batch)} rows of x into one output, so they are no samples. If they are "
+                f"meant to be, explain one at a time. {AS_ONE_SAMPLE}."
+            )
+        return traced
+
+    def _current(self, batch: Batch, output: str | int | None) -> Traced:
         said = self._masks(batch), self.choices.head == "regression"
         key = repr(output), repr(nest.apply(np.ndim, batch.given)), tuple(batch.dtypes), said
         state = fingerprint(self.model)
@@ -151,11 +163,12 @@ class Traces:
         return found.traced
 
     def _trace(self, key: object, batch: Batch, output: str | int | None) -> Traced:
-        sample = batch.rows(slice(1))
+        sample = list(map(_without_gaps, batch.rows(slice(1))))
         # A subclassed model makes its weights in its first call, which must not be a traced one.
         unbuilt = None in batch.declared and not (self.model.built and private_api.was_called(self.model))
-        failure = Exception()
-        for dtypes, shapes in self._attempts(key, batch):
+        failure, failed_specs, pools_rows = Exception(), [], False
+        usual = list(self._attempts(key, batch))
+        for dtypes, shapes in [*usual, *self._whole_batch(batch)]:
             specs = [tf.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
             try:
                 if unbuilt and not all(layer.built for layer in private_api.all_layers(self.model)):
@@ -166,8 +179,12 @@ class Traces:
                 # Only now, since the first call may have built layers.
                 state = fingerprint(self.model)
                 operations = digest(self.model, nested) if state is None else None
-                return Traced(key, shapes, program, Settings(self.model), nested, state, operations)
+                return Traced(key, shapes, program, Settings(self.model), nested, state, operations, pools_rows)
             except (TraceError, ShapeError, tf.errors.OpError) as error:
+                if (dtypes, shapes) not in usual:
+                    continue
+                pools_rows |= isinstance(error, PooledRowsError)
+                failed_specs = specs
                 # Once the model has been traced, a later attempt that fails to trace does so because of the input.
                 if not (isinstance(failure, tf.errors.OpError) and isinstance(error, TraceError)):
                     failure = error
@@ -175,7 +192,7 @@ class Traces:
                 # Some operations have a rule only where their sizes are known.
                 if all(None not in shape[1:] for shape in shapes):
                     raise
-        raise self._explained(failure, batch, specs) from failure.__cause__ or failure
+        raise self._explained(failure, batch, failed_specs) from failure.__cause__ or failure
 
     def _call(self, batch: Batch, specs: list[tf.TensorSpec]) -> None:
         arrays = batch.rows([0] * (specs[0].shape[0] or fewest_samples(self.model)))
@@ -221,6 +238,16 @@ class Traces:
             for shapes in dict.fromkeys(tuple((size, *shape) for shape in rest) for size, rest in forms):
                 yield list(dtypes), list(shapes)
 
+    def _whole_batch(self, batch: Batch) -> Iterator[tuple[list[str], Shapes]]:
+        """The last attempt, for code that runs only on this number of rows: a batch size, or the nodes of a graph."""
+        if len(batch) > 2 and sum(x.nbytes for x in batch.arrays) <= _MOST_BYTES_AT_ONCE:
+            yield batch.dtypes, [x.shape for x in batch.arrays]
+
+
+def _without_gaps(x: np.ndarray) -> np.ndarray:
+    """NaN would hide what the experiments on a sample look for."""
+    return np.nan_to_num(x, posinf=0, neginf=0) if x.dtype.kind == "f" else x
+
 
 def _holds(shared: _Shared, state: Fingerprint | None) -> bool:
     traced = shared.traced
@@ -238,6 +265,11 @@ def cannot_run(batch: Batch, error: BaseException | None) -> Error:
         return Error(
             f"Not even the smallest batch_size fits in memory, for inputs of shape {nest.apply(np.shape, batch.given)}."
             " Use smaller inputs, end other programs on the GPU, or hide it with CUDA_VISIBLE_DEVICES=-1."
+        )
+    if "SparseTensor" in summary(error):
+        return Error(
+            f"The model needs a sparse tensor, and lrp hands it a dense one, which a map can cover: {summary(error)}\n"
+            "Let the model take a dense input, and multiply it with keras.ops.matmul."
         )
     return Error(
         f"The model cannot run on inputs of shape {nest.apply(np.shape, batch.given)}: {summary(error)}\nCheck that "

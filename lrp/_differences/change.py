@@ -23,10 +23,11 @@ class Pair(NamedTuple):
 
     @property
     def delta(self) -> Tensor:
-        """Ids, strings and truth values have no distance, so a change of one counts as 1."""
+        """Ids, strings, truth values and NaN have no distance, so a change of one counts as 1."""
         if not self.now.dtype.is_floating:
             return tf.cast(tf.not_equal(self.now, self.then), tf.float32)
-        return _finite(self.now) - _finite(self.then)
+        one_is_missing = tf.math.is_nan(self.now) != tf.math.is_nan(self.then)
+        return tf.where(one_is_missing, tf.ones([], self.now.dtype), _finite(self.now) - _finite(self.then))
 
     def at(self, share: float = 0.5) -> Tensor:
         """On the line from the reference to the sample."""
@@ -67,5 +68,5 @@ def secant(effect: Tensor, delta: Tensor, slope: Tensor, size: Tensor) -> Tensor
 
 
 def _finite(x: Tensor) -> Tensor:
-    """NaN stands only in cells that nothing reads, or else the score would be NaN too."""
+    """NaN stands only in cells that are filled in or never read, or else the score would be NaN too."""
     return tf.clip_by_value(tf.where(tf.math.is_nan(x), tf.zeros([], x.dtype), x), -_HUGE, _HUGE)

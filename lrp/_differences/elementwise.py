@@ -27,7 +27,7 @@ def _derived(op: Derived, change: Change) -> Multipliers:
     return (multipliers.dispatch(object) if is_own else by_secants)(op, change)
 
 
-@multipliers.register(ops.Elementwise | ops.Selection)
+@multipliers.register(ops.Elementwise | ops.Selection | ops.Fill)
 def by_secants(op: Primitive, change: Change) -> Multipliers:
     return {x: unbroadcast(change.m * rate, change.now[x]) for x, rate in secants(change).items()}
 

@@ -21,14 +21,14 @@ _GAUSS = tuple(zip(*((np.array(np.polynomial.legendre.leggauss(4)) + [[1], [0]])
 @singledispatch
 def multipliers(op: Primitive, change: Change) -> Multipliers:
     """Those of the node's operands. With no family: the mean gradient along the way, and what it misses by Δ²."""
-    return _completed(change, _gradients(change, _GAUSS), change.operands)
+    return completed(change, _gradients(change, _GAUSS), change.operands)
 
 
 @multipliers.register(ops.Bilinear | ops.FixedLinear | BatchNorm)
 def half_way(op: Primitive, change: Change) -> Multipliers:
     """Δ(ab) = Δa·(b + b₀)/2 + Δb·(a + a₀)/2. Indices that change get what is left."""
     found = _gradients(change, _HALF_WAY)
-    return _completed(change, found, others) if (others := [x for x in change.operands if x not in found]) else found
+    return completed(change, found, others) if (others := [x for x in change.operands if x not in found]) else found
 
 
 @multipliers.register
@@ -84,7 +84,7 @@ def _gradients(change: Change, points: Sequence[tuple[float, float]]) -> Multipl
     return {x: tf.add_n(each) if each else zeros_for(change.now[x]) for x, each in parts.items()}
 
 
-def _completed(change: Change, found: Multipliers, takers: Sequence[Value]) -> Multipliers:
+def completed(change: Change, found: Multipliers, takers: Sequence[Value]) -> Multipliers:
     """Add the least to the multipliers of the takers that makes each sample's relevance add up."""
     node = change.node
     rows, operands = 1, change.operands

@@ -5,11 +5,12 @@ import tensorflow as tf
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, divide, pull_back
 from lrp._differences.change import SWITCHED, Change, Multipliers
-from lrp._differences.linear import half_way, multipliers
+from lrp._differences.linear import completed, half_way, multipliers
 from lrp._graph.constants import reduced_axes
-from lrp._graph.operations import Reduce
+from lrp._graph.operations import Reduce, SegmentExtreme
 from lrp._graph.primitives import Pool
 from lrp._linear.pooling import Pooling, Reduction
+from lrp._steps.segments import segments_of
 
 
 @multipliers.register
@@ -28,6 +29,14 @@ def _reduced(op: Reduce, change: Change) -> Multipliers:
     if op.name in ("Mean", "Sum") or axes is None or not change.node.output.dtype.is_floating:
         return (half_way if op.name in ("Mean", "Sum") else multipliers.dispatch(object))(op, change)
     return _to_winners(Reduction(axes, op.keep_dims), change, -1 if op.name == "Min" else 1)
+
+
+@multipliers.register
+def _in_segments(op: SegmentExtreme, change: Change) -> Multipliers:
+    """Ids that change get what is left."""
+    x, ids = change.node.inputs[:2]
+    found = _to_winners(segments_of(change.node, change.now), change, -1 if op.smallest else 1) if x.live else {}
+    return completed(change, found, [ids]) if ids.live else found
 
 
 def _to_winners(pool: Pooling, change: Change, sign: int) -> Multipliers:

@@ -77,7 +77,7 @@ class Curve(
 class Move(
     Operation,
     covers="""Transpose Slice MirrorPad Unpack SplitV BroadcastTo GatherNd ReverseV2 ReverseSequence Roll BatchToSpaceND
-    DepthToSpace SpaceToDepth ResizeNearestNeighbor MatrixDiagPartV3 TopKV2 Tile""",
+    DepthToSpace SpaceToDepth ResizeNearestNeighbor MatrixDiagPartV3 TopKV2 Tile DynamicPartition""",
 ):
     """Copies cells without arithmetic, from the operands in `copied`."""
 
@@ -114,6 +114,16 @@ class Stack(Move, covers="Pack"):
 
 class Selection(Elementwise, Move, covers="Select SelectV2"):
     copied = slice(1, 3)
+
+
+class Fill(Operation):
+    """A `where` that puts a constant in place of NaN or infinity. `kept` is the operand that has those gaps."""
+
+    kept: ClassVar[int] = 1
+
+
+class FillWhereTrue(Fill):
+    kept = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +182,31 @@ class Einsum(Bilinear, covers="Einsum"):
     equation: str = ""
 
 
-class FixedLinear(Operation, covers="Cumsum UnsortedSegmentSum SegmentSum"):
+@dataclass(frozen=True, eq=False)
+class SparseProduct(Operation, covers="SparseTensorDenseMatMul"):
+    """Reads the places, the cells and the shape of a sparse matrix, and then a dense one."""
+
+    adjoint_a: bool = False
+    adjoint_b: bool = False
+
+
+class SegmentExtreme(Operation, covers="SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin"):
+    """Reads x, and the segment of each of its rows."""
+
+    @property
+    def smallest(self) -> bool:
+        return self.type.endswith("Min")
+
+
+class SegmentProduct(Operation, covers="SegmentProd UnsortedSegmentProd"):
+    """Reads x, and the segment of each of its rows."""
+
+
+class FixedLinear(
+    Operation,
+    covers="""Cumsum UnsortedSegmentSum SegmentSum SegmentMean SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN
+    SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments""",
+):
     """Is linear in the operand `cells`, with weights that are built in. A rule cannot see if they are `signed`."""
 
     cells: ClassVar[int] = 0
@@ -209,6 +243,15 @@ IDENTITY = Identity("Identity", lambda x: [x])
 def moved(node: Node) -> tuple[Value, ...]:
     """The operands that a move copies from, or else the first."""
     return node.inputs[node.op.copied if isinstance(node.op, Move) else slice(1)]
+
+
+def routing_ids(node: Node) -> tuple[Value, ...]:
+    """The operands that only say where cells go, as the edges of a graph do."""
+    if isinstance(node.op, Gather) and node.inputs[0].live:
+        return node.inputs[1:]
+    if isinstance(node.op, FixedLinear):
+        return tuple(x for place, x in enumerate(node.inputs) if place != node.op.cells)
+    return node.inputs[1:] if isinstance(node.op, SegmentExtreme | SegmentProduct) else ()
 
 
 def is_rectifier(node: Node) -> bool:

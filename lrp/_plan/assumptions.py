@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrp._base.kinds import HAS_KERNELS
 from lrp._graph.graph import Call, Graph, Level, Node, Value
-from lrp._graph.operations import OneHot, is_rectifier
+from lrp._graph.operations import OneHot, is_rectifier, routing_ids
 from lrp._graph.primitives import Input
 from lrp._plan.outline import Rows
 from lrp._trace.check import Unchecked
@@ -49,7 +49,7 @@ def _numbers(value: Value, nodes: list[Node]) -> set[Value]:
     """What is computed from an input as from a number, rather than from a comparison, a lookup or another signal."""
     found = set() if value.dtype.is_bool else {value}
     for node in nodes:
-        sources = [x for x in node.inputs if x in found]
+        sources = [x for x in node.inputs if x in found and x not in routing_ids(node)]
         if sources and not isinstance(node.op, OneHot):
             found.update(y for y in node.outputs if y.live and not y.dtype.is_bool and y.level <= sources[0].level)
     return found

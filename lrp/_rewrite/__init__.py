@@ -5,12 +5,14 @@ from collections.abc import Callable
 from lrp._graph.graph import Graph
 from lrp._graph.run import Run
 from lrp._rewrite.crossings import fuse_crossings
+from lrp._rewrite.detections import follow_detections
 from lrp._rewrite.folds import fold_constants
 from lrp._rewrite.fourier import fuse_fourier_transforms
 from lrp._rewrite.head import strip_head
 from lrp._rewrite.lists import stack_lists
 from lrp._rewrite.norms import recognise_batch_norms, recognise_norms
 from lrp._rewrite.softmaxes import recognise_softmaxes
+from lrp._rewrite.sparse import spell_out_sparse_sums
 
 # Takes a graph, and a run of it on a sample to experiment with. A graph that is refused has none.
 Pass = Callable[[Graph, Run | None], Graph]
@@ -18,6 +20,8 @@ Pass = Callable[[Graph, Run | None], Graph]
 PASSES: tuple[Pass, ...] = (
     stack_lists,
     fuse_crossings,
+    spell_out_sparse_sums,
+    follow_detections,
     fuse_fourier_transforms,
     recognise_softmaxes,
     recognise_batch_norms,

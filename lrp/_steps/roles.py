@@ -7,6 +7,7 @@ from lrp._graph import operations as ops
 from lrp._graph.constants import literal
 from lrp._graph.graph import Graph, Level, Node, Value, live, signals
 from lrp._graph.primitives import Norm, Pool, Softmax
+from lrp._rewrite.segment_softmaxes import segment_softmax
 from lrp._steps.search import Search
 
 GATE = Role("gate", "its sigmoid is taken for a gate (else select Uniform())")
@@ -66,7 +67,7 @@ def attending(product: Node, weights: Value, values: Value, search: Search) -> l
     Attention chooses between values, and adds them up. Class probabilities times one confidence do neither.
     """
     softmaxes = _softmaxes_behind(search.graph, weights)
-    if not softmaxes or not isinstance(product.op, ops.Elementwise):
+    if not softmaxes or not isinstance(product.op, ops.Elementwise) or _are_over_segments(softmaxes):
         return softmaxes
     axes = [axis - weights.shape.rank for axis in search.chains.normalised_axes(weights, softmaxes)]
     chooses = not axes or any(-axis <= values.shape.rank and values.shape[axis] != 1 for axis in axes)
@@ -78,11 +79,17 @@ def adds_up_along(product: Node, weights: Value, softmaxes: list[Node], search: 
     graph, total = search.graph, product
     while isinstance(total.op, ops.Elementwise) and len(readers := graph.readers(total.output)) == 1:
         total = readers[0]
+    if _are_over_segments(softmaxes):
+        return isinstance(total.op, ops.FixedLinear)
     if not isinstance(total.op, ops.Bilinear | ops.Reduce):
         return False
     values = [x for x in product.inputs if x is not weights]
     sums = search.chains.with_random_probabilities(total.output, softmaxes, ones=values)
     return sums is not None and np.allclose(sums, sums.flat[0], rtol=1e-4)
+
+
+def _are_over_segments(softmaxes: list[Node]) -> bool:
+    return not all(isinstance(node.op, Softmax) for node in softmaxes)
 
 
 def _softmaxes_behind(graph: Graph, value: Value) -> list[Node]:
@@ -93,7 +100,7 @@ def _softmaxes_behind(graph: Graph, value: Value) -> list[Node]:
         if (node := graph[pending.pop()]) in seen:
             continue
         seen.add(node)
-        if isinstance(node.op, Softmax):
+        if isinstance(node.op, Softmax) or segment_softmax(graph, node):
             found.append(node)
         elif isinstance(node.op, ops.Move | Norm) and signals(ops.moved(node)):
             pending += signals(ops.moved(node))

@@ -7,7 +7,7 @@ from lrp._base.errors import Error
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, per_sample, relevance_dtype
 from lrp._graph.graph import Value
-from lrp._graph.operations import Identity
+from lrp._graph.operations import Fill, Identity
 from lrp._graph.run import Run
 from lrp._steps.moves import Copy
 from lrp._steps.step import Pass, Step
@@ -47,16 +47,27 @@ def input_bounds(run: Run, value: Value, source: Step | None, low: Bound, high: 
     if source is None:
         x = tf.cast(run[value], relevance_dtype(value.dtype))
         if low is None:
-            return per_sample(tf.reduce_min, x, run.samples), per_sample(tf.reduce_max, x, run.samples)
+            return _extremes(x, run.samples)
         _check_bounds_fit(low, high, x.shape)
         return tuple(tf.broadcast_to(tf.constant(bound, x.dtype), tf.shape(x)) for bound in (low, high))
     before = [input_bounds(run, *pair, low, high) for pair in zip(source.inputs, source.sources, strict=True)]
+    if isinstance(source.node.op, Fill):  # the constant is one more value of its cell
+        return tf.minimum(before[0][0], run[value]), tf.maximum(before[0][1], run[value])
     if isinstance(source.node.op, Identity) or (isinstance(source, Copy) and not value.dtype.is_floating):
         ends = [source.copy(run, end) if isinstance(source, Copy) else end for end in zip(*before, strict=True)]
     else:
         ends = [source.carry(run, end) for end in zip(*before, strict=True)]
     a, b = (tf.cast(end[source.node.outputs.index(value)], relevance_dtype(value.dtype)) for end in ends)
     return tf.minimum(a, b), tf.maximum(a, b)  # a negative factor swaps them
+
+
+def _extremes(x: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each sample, without the gaps that the model fills in."""
+    known = tf.math.is_finite(x)
+    low = per_sample(tf.reduce_min, tf.where(known, x, x.dtype.max), samples)
+    high = per_sample(tf.reduce_max, tf.where(known, x, x.dtype.min), samples)
+    has_numbers = low <= high
+    return tf.where(has_numbers, low, 0), tf.where(has_numbers, high, 0)
 
 
 def _check_bounds_fit(low: Bound, high: Bound, shape: tf.TensorShape) -> None:

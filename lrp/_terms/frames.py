@@ -48,7 +48,10 @@ def translate(model: keras.Layer, given: Translation) -> Translation:
         return replace(explanation, relevance=relevance, inputs=values, features=names, index=frame.index)
 
     x, baseline, background = (to_model(getattr(given, name), name) for name in ("x", "baseline", "background"))
-    return replace(given, x=x, baseline=baseline, background=background, restore=restore, all_data=True)
+    columns = names if by_name is None else None
+    return replace(
+        given, x=x, baseline=baseline, background=background, restore=restore, all_data=True, columns=columns
+    )
 
 
 def _inputs_by_name(model: keras.Layer, frame: Frame, names: list[str]) -> dict[str, int] | None:
@@ -89,6 +92,8 @@ def _columns(table: Nest, names: list[str], used: list[str], argument: str) -> d
 
 def _values(column: Frame, argument: str, checked: bool = False) -> np.ndarray:
     """Numbers, or Python's strings."""
+    if column.dtype.kind == "f":  # the model may fill in its gaps
+        return column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
     if checked and column.isna().any():
         raise Error(f"The column '{column.name}' of {argument} has missing values. Fill them in, as for the model.")
     values = column.astype(object).infer_objects().to_numpy() if column.dtype.kind == "O" else column.to_numpy()

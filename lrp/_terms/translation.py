@@ -18,5 +18,6 @@ class Translation:
     region: Nest = None
     restore: Callable[[Explanation], Explanation] = lambda explanation: explanation
     all_data: bool = False  # whether no input is a mask, whatever its name and type
+    columns: list[str] | None = None  # of a table that has become one input
     preprocessed: bool = False  # whether x has gone through the model's own preprocessor
     border: Border | None = None  # the padding that the model must put around x first

@@ -24,7 +24,8 @@ from lrp._trace import known, recurrent, registry
 from lrp._trace.intercept import infer, intercepted
 from lrp._trace.record import Trace
 from lrp._trace.refusals import Refusal
-from lrp._trace.samples import close, is_hand_written, largest, misplaced_mask, mixing_call
+from lrp._trace.samples import close, is_hand_written, largest, misplaced_mask, mixing_call, pools_rows
+from lrp._trace.whole_graphs import AS_ONE_SAMPLE, stored_nodes
 
 # Of the largest value. Sums in another order differ by much more than one rounding.
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3, "float16": 5e-2, "bfloat16": 2e-1}
@@ -39,6 +40,10 @@ Weights = list[tuple[keras.Variable, Tensor]]
 
 class ShapeError(Exception):
     """Holds an error that a trace for another batch size may not have."""
+
+
+class PooledRowsError(ShapeError):
+    """The output sums up all rows of a batch, which are then no samples."""
 
 
 class Unchecked(NamedTuple):
@@ -62,9 +67,10 @@ def check(trace: Trace, example: Run, sample: list[np.ndarray], copies: int) -> 
     """`example` has run on copies of `sample`. The trace takes batches of `copies` samples, or of any size if 0."""
     graph, rows = example.graph, int(example.samples)
     check_sizes(example)
-    if is_hand_written(graph) and (shape := example[graph.output].shape)[:1] != [rows]:
-        problem = f"For a batch of {rows}, the output has shape {shape}: its first axis is not the batch"
-        raise ShapeError(Error(f"{problem}. Explain a model whose output has one row for each sample."))
+    if is_hand_written(graph):
+        _check_rows(example, sample, copies)
+    if refusals := stored_nodes(graph):
+        return [*refusals]
     if copies != 1 and (call := misplaced_mask(graph)):
         problem = f"In Keras {keras.__version__}, layer '{call.path}' applies each sample's mask to the others"
         raise ShapeError(Error(f"{problem}. Let the model take batches of 1, or install a newer Keras."))
@@ -72,7 +78,8 @@ def check(trace: Trace, example: Run, sample: list[np.ndarray], copies: int) -> 
     def in_code(example: Run, weights: Weights, handles: dict[Value, Tensor]) -> Iterator[Refusal | Unchecked]:
         yield from _unrepeatable(trace, example, weights)
         if copies != 1 and (call := mixing_call(partial(Run.on, graph, known=handles), example, sample, copies or 3)):
-            yield Refusal(call, "mixes the samples of a batch", "make it treat each sample by itself", False)
+            fix = f"make it treat each sample by itself. {AS_ONE_SAMPLE}"
+            yield Refusal(call, "mixes the samples of a batch", fix, registrable=False)
 
     found = [*_unreproduced(trace, example, []), *in_code(example, [], {})]
     if not any(isinstance(each, Refusal) for each in found):
@@ -88,6 +95,20 @@ def check(trace: Trace, example: Run, sample: list[np.ndarray], copies: int) -> 
         with suppress(*_NO_KERNEL), without_tf32():
             return [*found, *in_code(again(), weights, handles)]
     return [*found, *in_code(example, weights, handles)]
+
+
+def _check_rows(example: Run, sample: list[np.ndarray], copies: int) -> None:
+    graph, rows = example.graph, int(example.samples)
+    shape = example[graph.output].shape
+    if shape[:1] == [rows] and (copies or graph.output.shape[0] is None):
+        return
+    error = Error(
+        f"For a batch of {rows}, the output has shape {shape}: its first axis is not the batch. Explain a model whose "
+        f"output has one row for each sample. {AS_ONE_SAMPLE}."
+    )
+    if not copies and pools_rows(graph, sample):
+        raise PooledRowsError(error)
+    raise ShapeError(error)
 
 
 def _handles(graph: Graph) -> list[tuple[Value, Tensor]]:
@@ -122,9 +143,16 @@ def _unreproduced(trace: Trace, example: Run, weights: Weights) -> list[Refusal 
     def cells(call: Call) -> int:
         return sum(math.prod(n or 1 for n in x.shape) for x in _values(trace.substituted[call]))
 
-    with keras.StatelessScope(weights):
+    with keras.StatelessScope([*weights, *_as_assigned(trace, example)]):
         found = ((_compare(trace, min(calls, key=cells), example), calls) for calls in kinds.values())
         return [each._replace(call=call) for each, calls in found if each for call in calls]
+
+
+def _as_assigned(trace: Trace, example: Run) -> Weights:
+    """A layer that is checked by itself must see what the layer around it assigns."""
+    variables = (weight for weight in trace.model.weights if trace.assigned and isinstance(weight.value, tf.Variable))
+    values = ((weight, trace.assigned.get(id(weight.value.handle))) for weight in variables)
+    return [(weight, example[value]) for weight, value in values if value is not None]
 
 
 def _kind(call: Call, arguments: Nest) -> object:

@@ -8,9 +8,10 @@ import tensorflow as tf
 from lrp._base import private_api
 from lrp._base.tensors import Tensor, work_dtype
 from lrp._graph.graph import Call, Graph, Level, Node, Primitive, Value
-from lrp._graph.operations import IDENTITY, Move, Operation, ShapeOf
-from lrp._graph.primitives import Captured, Derived, Handle, Input, Refused
+from lrp._graph.operations import IDENTITY, Lookup, Move, Operation, ShapeOf
+from lrp._graph.primitives import Captured, Derived, Handle, Input
 from lrp._trace import functions
+from lrp._trace.assignments import CHANGED, Assignments
 from lrp._trace.levels import level_of
 from lrp._trace.recognise import recognised
 from lrp._trace.replay import replayed
@@ -19,7 +20,7 @@ from lrp._trace.stored import Operand, Stored
 # The operations that stand for a primitive, with its operands.
 Emitted = Mapping[tf.Operation, tuple[Primitive, list[Operand]]]
 
-_CHANGED = Refused("reads a variable that the model changes at inference", "keep it constant")
+_ROWS = Lookup("ResourceGather", lambda table, ids: [tf.gather(table, ids)])
 
 
 class Converter:
@@ -29,7 +30,8 @@ class Converter:
         self._order = functions.numbered(graph, first_index)
         self._call_of = call_of
         self._emitted: dict[tf.Operation, tuple[Primitive, list[Operand]]] = {}
-        self._assigned: set[int] = set()
+        self._assignments = Assignments()
+        self._handles: dict[int, tf.Operation] = {}  # by the id of a variable's handle, the traced one
         self._values: dict[object, Value] = {}
         self._producers: dict[Value, Node] = {}
 
@@ -39,17 +41,47 @@ class Converter:
     ) -> "Converter":
         """`call_at` gives the call that was running when the function had a given number of operations."""
         places = {op: place for place, op in enumerate(function.graph.get_operations())}
-        converter = cls(function.graph, 0, lambda op: call_at(places[op]))
-        converter._emitted.update(emitted)
-        assigned = {handle.op for op in places for handle in functions.assigned_by(op)}
+
+        def with_assignments(assignments: Assignments) -> Converter:
+            converter = cls(function.graph, 0, lambda op: call_at(places[op]))
+            converter._emitted.update(emitted)
+            converter._capture(function)
+            converter._follow(assignments)
+            return converter
+
+        assignments = Assignments.among(places)
+        if steady := assignments.steady():
+            trial = with_assignments(assignments)
+            for handle, assigned in steady.items():
+                for tensor in (*handle.outputs, *assigned):
+                    trial(tensor)
+            assignments = assignments.tried(trial._so_far, trial)
+        return with_assignments(assignments)
+
+    def assigned(self) -> dict[int, Value]:
+        """By the id of its handle, what each steady variable holds after a call."""
+        steady = self._assignments.steady()
+        return {key: self(steady[handle][-1]) for key, handle in self._handles.items() if handle in steady}
+
+    def _capture(self, function: tf.types.experimental.ConcreteFunction) -> None:
         placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
         for inside, outside in zip(placeholders, function.captured_inputs, strict=True):
-            converter._emitted[inside.op] = (Handle if outside.dtype == tf.resource else Captured)(outside), []
-            if inside.op in assigned:
-                converter._assigned.add(id(outside))
-        for handle in assigned:
-            converter._emitted.update({op: (_CHANGED, []) for op in handle.outputs[0].consumers() if op.outputs})
-        return converter
+            self._emitted[inside.op] = (Handle if outside.dtype == tf.resource else Captured)(outside), []
+            self._handles[id(outside)] = inside.op
+
+    def _follow(self, assignments: Assignments) -> None:
+        """We never assign a variable, so what reads it after an assignment gets the assigned tensor."""
+        self._assignments = assignments
+        for handle in assignments.changes:
+            for reader in (op for op in handle.outputs[0].consumers() if op.outputs):
+                if handle in assignments.unsteady:
+                    self._emitted[reader] = CHANGED, []
+                elif (contents := self._last_assigned(handle, reader)) is not None:
+                    self._emitted[reader] = _reading(reader, contents)
+
+    def _last_assigned(self, handle: tf.Operation, reader: tf.Operation) -> Tensor | None:
+        earlier = [op for op in self._assignments.changes.get(handle, []) if self._order[op] < self._order[reader]]
+        return earlier[-1].inputs[1] if earlier else None
 
     @property
     def _so_far(self) -> Graph:
@@ -90,9 +122,17 @@ class Converter:
             self._producers[value] = Node(op, tuple(inputs), (value,), self._call_of(reader), index)
             return value
 
+        def contents(handle: Tensor) -> Value:
+            traced = self._handles.get(id(handle))
+            if traced is None or traced not in self._assignments.changes:
+                return fixed(Handle(handle), (), handle)
+            assigned = self._last_assigned(traced, reader)
+            return self(traced.outputs[0] if assigned is None else assigned)
+
         handles = [variable.handle for variable in x.variables]
-        op = Derived(x.read) if self._assigned.isdisjoint(map(id, handles)) else _CHANGED
-        return fixed(op, [fixed(Handle(handle), (), handle) for handle in handles], x)
+        if any(self._handles.get(id(handle)) in self._assignments.unsteady for handle in handles):
+            return fixed(CHANGED, (), x)
+        return fixed(Derived(x.read), list(map(contents, handles)), x)
 
     def _convert(self, op: tf.Operation, primitive: Primitive | None, inputs: Sequence[Value]) -> None:
         if primitive is not None:
@@ -128,3 +168,12 @@ class Converter:
         node = Node(op, tuple(inputs), outputs, self._call_of(tensors[0].op), index)
         self._producers.update(dict.fromkeys(outputs, node))
         self._values.update({y.ref(): value for y, value in zip(tensors, outputs, strict=True)})
+
+
+def _reading(reader: tf.Operation, contents: Tensor) -> tuple[Primitive, list[Operand]]:
+    """What stands for an operation that reads a variable with these contents."""
+    if reader.type == "ReadVariableOp":
+        return IDENTITY, [contents]
+    if reader.type == "ResourceGather" and not reader.get_attr("batch_dims"):
+        return _ROWS, [contents, reader.inputs[1]]
+    return CHANGED, []

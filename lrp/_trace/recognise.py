@@ -7,13 +7,14 @@ import tensorflow as tf
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor
 from lrp._graph.graph import Graph, Level, Primitive, Value
-from lrp._graph.operations import Bilinear, Einsum
+from lrp._graph.operations import Bilinear, Einsum, Selection
 from lrp._graph.primitives import Linear, LogSoftmax, Pool, Softmax
 from lrp._graph.run import Run
 from lrp._linear import dense
 from lrp._linear.base import Function, LinearMap
 from lrp._linear.convolution import Convolution, Transposed
 from lrp._linear.pooling import Windows
+from lrp._trace.fills import as_fill
 from lrp._trace.replay import Attributes
 
 Recognised = tuple[Primitive, Sequence[Value]] | None
@@ -27,6 +28,8 @@ def recognised(graph: Graph, op: Primitive, given: Attributes, inputs: Sequence[
         return (Linear(_convolution(op, given, inputs[1]), Kind.CONV, "conv"), inputs) if _weighs(*inputs) else None
     if op.name in ("Conv2DBackpropInput", "Conv3DBackpropInputV2") and _weighs(inputs[2], inputs[1]):
         return _transposed(_convolution(op, given, inputs[1]), inputs[2], inputs[1], y.shape)
+    if isinstance(op, Selection) and (fill := as_fill(graph, op, inputs)):
+        return fill, inputs
     if op.name in _POOLS:
         return _pool(given, _POOLS[op.name], inputs)
     if op.name in ("Softmax", "LogSoftmax"):

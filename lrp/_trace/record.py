@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -47,6 +48,7 @@ class Trace:
     training: Training
     paddings: list[Padding]  # the masks of sequences
     half_precision: bool
+    assigned: dict[int, Value]  # by the id of its handle, what each call puts into a variable, as pruning does
 
 
 class TraceError(Exception):
@@ -187,19 +189,27 @@ class _Recorder:
             {call: keras.tree.map_structure(convert, tensors) for call, tensors in each.items()}
             for each in (self.calls, self.substituted)
         )
+        assigned = convert.assigned()
         graph = convert.graph(nest.leaves(inputs), [y for y in nest.leaves(outputs) if isinstance(y, Value)])
         half = any(y.dtype != work_dtype(y.dtype) for op in operations for y in op.outputs)
-        return Trace(self.model, graph, inputs, outputs, calls, substituted, self._training(), paddings, half)
+        return Trace(self.model, graph, inputs, outputs, calls, substituted, self._training(), paddings, half, assigned)
 
     def _training(self) -> Training:
         def calls_of(layers: set[keras.Layer]) -> list[Call]:
             return [call for call in self.calls if call.layer in layers]
 
-        stored = set(filter(has_batch_norm, private_api.pinned_to_training(self.model)))
+        pinned = private_api.pinned_to_training(self.model)
+        # Keras stores a layer's own default as if the user had passed it.
+        stored = {layer for layer in pinned if has_batch_norm(layer) and not _trains_by_default(layer)}
         ignored = {
             layer for layer in stored if layer.trainable and self.batch_norms.isdisjoint(private_api.all_layers(layer))
         }
         return Training(calls_of(self.switched_off), calls_of(self.batch_norms), calls_of(ignored))
+
+
+def _trains_by_default(layer: keras.Layer) -> bool:
+    training = inspect.signature(layer.call).parameters.get("training")
+    return training is not None and training.default is True
 
 
 def _tensors(structure: Nest) -> list[Tensor]:

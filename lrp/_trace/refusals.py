@@ -1,6 +1,7 @@
 """The error that lists everything that cannot be explained."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import keras
@@ -11,6 +12,9 @@ from lrp._graph.primitives import Refused
 
 # These have a rule unless something else that is done to their complex numbers has none.
 _COMPLEX = re.compile("I?R?FFT(2D)?|[IR]?FFT3D|Complex(Abs)?|Real|Imag")
+BEFORE_SUPPRESSION = (
+    "explain a model that ends at the raw scores before the non-max suppression, and choose a box with position="
+)
 
 
 class Refusal(NamedTuple):
@@ -31,7 +35,14 @@ def without_rule(nodes: list[Node]) -> list[Refusal]:
     names: dict[Call, dict[str, None]] = {}
     for node in nodes:
         names.setdefault(node.call, {})[node.op.name] = None
-    return [Refusal(call, f"uses {_at_fault(list(used))}, for which there is no rule") for call, used in names.items()]
+    return [
+        Refusal(call, f"uses {_at_fault(list(used))}, for which there is no rule", _way_around(used))
+        for call, used in names.items()
+    ]
+
+
+def _way_around(names: Iterable[str]) -> str | None:
+    return BEFORE_SUPPRESSION if any("NonMaxSuppression" in name for name in names) else None
 
 
 def _at_fault(names: list[str]) -> str:

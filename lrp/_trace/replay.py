@@ -16,12 +16,14 @@ from lrp._graph.constants import literal
 from lrp._graph.graph import Graph, Primitive, Value, live
 from lrp._graph.operations import FAMILIES, Operation
 from lrp._graph.primitives import Constant, Refused
+from lrp._trace.refusals import BEFORE_SUPPRESSION
 
 Attributes = dict[str, Any]
 
 _INPUT_ATTRS = ("type_attr", "number_attr", "type_list_attr")
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 _IMPURE = re.compile(f"{_RANDOM.pattern}|PyFunc|Assign|ResourceScatter")
+_SUPPRESSION = re.compile("non_?max_?suppression|(?<![a-z])nms", re.IGNORECASE)
 _READ_VARIABLES = ("ReadVariableOp", "ResourceGather")
 _STATEFUL_BUT_HARMLESS = (*_READ_VARIABLES, "VariableShape", "LookupTable", "CheckNumerics")
 
@@ -107,6 +109,8 @@ def _refusal(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Refused
     if _calls_functions(op):
         if not live(inputs) and not any(map(_IMPURE.search, _operations_inside(op))):
             return None
+        if any(map(_SUPPRESSION.search, (op.name, op.graph.name, *_operations_inside(op)))):
+            return Refused(f"suppresses boxes inside control flow ({name})", BEFORE_SUPPRESSION, True)
         if "PartitionedCall" in name or name == "XlaCallModule":
             return Refused(
                 "calls a compiled function whose layers are hidden", "build that part from Keras layers", True

@@ -1,6 +1,7 @@
 """Whether a graph keeps the samples of a batch apart and in order, and when two runs count as equal."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import keras
 import numpy as np
@@ -10,7 +11,7 @@ from lrp._base.tensors import Tensor
 from lrp._graph import operations as ops
 from lrp._graph.constants import literal
 from lrp._graph.graph import Call, Graph, Level, Node, Value, live
-from lrp._graph.primitives import Fused, Input, Pool
+from lrp._graph.primitives import Fused, Input, Linear, Pool
 from lrp._graph.run import Run
 from lrp._trace import known
 
@@ -33,10 +34,12 @@ def mixing_call(run: Callable[..., Run], example: Run, sample: list[np.ndarray],
     if any(x.dtype.kind == "f" and x.size and x.min() == x.max() for x in sample):  # that would hide a common factor
         sample = [x + _ripple(x) if x.dtype.kind == "f" else x for x in sample]
         example = run([x.repeat(example[output].shape[0], 0) for x in sample])
+    company = [_with_extremes(x, size) for x in sample]
     try:
-        (in_company := run([_with_extremes(x, size) for x in sample]))[output]
+        (in_company := run(company))[output]
     except tf.errors.InvalidArgumentError:  # those were ids, and out of range
-        in_company = run([np.concatenate([np.flip(x), x, np.zeros_like(x).repeat(size - 2, 0)]) for x in sample])
+        company = [np.concatenate([np.flip(x), x, np.zeros_like(x).repeat(size - 2, 0)]) for x in sample]
+        in_company = run(company)
 
     def changed(value: Value) -> bool:
         one, two = example[value], in_company[value]
@@ -47,9 +50,36 @@ def mixing_call(run: Callable[..., Run], example: Run, sample: list[np.ndarray],
         rows = two.shape[0] // size  # of one sample
         return not close(two[rows : 2 * rows], one[:rows], 1e-3, 1e-3) if rows else not close(two, one, 1e-3, 1e-3)
 
-    if in_company[output].shape[0] == size and not changed(output):
-        return None
-    return next((node.call for node in suspects if changed(node.output)), example.graph[output].call)
+    if in_company[output].shape[0] != size or changed(output):
+        return next((node.call for node in suspects if changed(node.output)), example.graph[output].call)
+    # A stored adjacency may leave the second row alone, and join others.
+    joins = not _takes_any_batch(example.graph) and _joins_other_rows(run, example, company)
+    return suspects[0].call if joins else None
+
+
+def _joins_other_rows(run: Callable[..., Run], example: Run, company: list[np.ndarray]) -> bool:
+    """Any two rows differ in a bit of their numbers, so in some run one has the sample and the other has not."""
+    output, rows = example.graph.output, np.arange(len(company[0]))
+    alone = np.asarray(example[output])[np.zeros_like(rows)]
+    for bit, side in product(range(int(rows[-1]).bit_length()), (0, 1)):
+        has_sample = (rows >> bit) % 2 == side
+        found = np.asarray(run([x[np.where(has_sample, 1, 0)] for x in company])[output])
+        if not close(found[has_sample], alone[has_sample], 1e-3, 1e-3):
+            return True
+    return False
+
+
+def pools_rows(graph: Graph, sample: list[np.ndarray]) -> bool:
+    """Whether the output changes with the second row of a batch."""
+    others = [x + _ripple(x) if x.dtype.kind == "f" else np.flip(x) for x in sample]
+    try:
+        copied, changed = (
+            Run.on(graph, list(map(np.concatenate, zip(sample, second, strict=True))))[graph.output]
+            for second in (sample, others)
+        )
+    except tf.errors.OpError:  # it takes no batch of two
+        return False
+    return not close(changed, copied, 1e-5)
 
 
 def misplaced_mask(graph: Graph) -> Call | None:
@@ -64,10 +94,17 @@ def _may_mix(node: Node) -> bool:
     by_hand = isinstance(layer, keras.Model) or not known.is_built_in(layer)
     if isinstance(node.op, Input) or not node.output.live or not (by_hand or 0 in np.ravel(getattr(layer, "axis", ()))):
         return False
+    if isinstance(node.op, Linear) and _weighs_first_axis(node.op, node.output):
+        return True
     # What is made from a shape may count the samples, or number them.
     return not isinstance(node.op, ops.Elementwise | Fused | Pool) or any(
         value.level == Level.SHAPED for value in node.inputs
     )
+
+
+def _weighs_first_axis(op: Linear, y: Value) -> bool:
+    """As in `adjacency @ nodes`."""
+    return y.shape.rank is not None and -y.shape.rank in op.units
 
 
 def _ripple(x: np.ndarray) -> np.ndarray:

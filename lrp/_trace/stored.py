@@ -25,8 +25,11 @@ class Stored:
     def dtype(self) -> tf.DType:
         return self.variables[0].dtype
 
-    def read(self, *handles: Tensor) -> Tensor:
-        tensors = [tf.raw_ops.ReadVariableOp(resource=handle, dtype=self.dtype) for handle in handles]
+    def read(self, *sources: Tensor) -> Tensor:
+        """Each source is a variable's handle, or what the model has just assigned to it."""
+        tensors = [
+            tf.raw_ops.ReadVariableOp(resource=x, dtype=self.dtype) if x.dtype == tf.resource else x for x in sources
+        ]
         for tensor in filter(tf.is_symbolic_tensor, tensors):
             tensor.set_shape(self.shape)
         return self.function(*tensors)

@@ -114,6 +114,18 @@ def test_a_layer_whose_own_default_is_training_is_not_named():
     assert "training" not in str(lrp.Analyzer(model).plan())
 
 
+def test_nor_is_a_block_with_a_norm_whose_own_default_is_training():
+    class Block(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.norm = layers.BatchNormalization()
+
+        def call(self, x, training=True):
+            return self.norm(x, training=training)
+
+    assert "training" not in str(lrp.Analyzer(chain((2,), Block(), dense([1, 2]))).plan())
+
+
 def test_one_hot_channels_are_not_taken_for_pixels():
     model = chain((4, 4, 2), layers.Conv2D(2, 2, activation="relu"), layers.Flatten(), layers.Dense(1))
     stripe = np.tile([1, 1, 0, 0], (1, 4, 1))
