@@ -34,7 +34,7 @@ def header_and_data(
         start += 1
     if not is_headed and has_header:
         start += 1
-    elif not is_headed and has_header is None and _may_be_header(rows[start], rows[start + 1 :], sorted(numbers)):
+    elif not is_headed and has_header is None and _may_be_header(rows[start], rows[start + 1 :]):
         raise Error(
             f"Line {rows[start].line} ({', '.join(rows[start].filled[:4])}...) could be a header or data. "
             "Say which with --header or --no-header."
@@ -59,8 +59,9 @@ def _is_title(record: Record, width: int) -> bool:
     return is_text(record.filled[0]) and len(record.filled) <= 2 and len(record.filled) != width
 
 
-def _may_be_header(first: Record, below: list[Record], columns: list[int]) -> bool:
-    """Whether the first row counts the columns, as pandas does, or is a scale of wavelengths or the like."""
+def _may_be_header(first: Record, below: list[Record]) -> bool:
+    """Whether the first row's numbers count columns, as pandas does, or years, or are a scale such as wavelengths."""
+    columns = sorted(first.number_columns)
 
     def values(record: Record) -> np.ndarray:
         return np.array([parse(record.cell(column).replace(",", "."), ".") for column in columns], float)
@@ -69,9 +70,9 @@ def _may_be_header(first: Record, below: list[Record], columns: list[int]) -> bo
         steps = np.diff(values(record))
         return bool(np.all(steps > 0) or np.all(steps < 0))
 
-    counting = [[str(origin + at) for at in range(len(first.filled))] for origin in (0, 1)]
-    if len(first.filled) > 1 and first.filled in counting:
-        cells = [cell for record in below for cell in record.filled]
+    are_whole = all(first.cell(column).isdecimal() for column in columns)
+    if len(columns) > 1 and are_whole and np.all(np.diff(values(first)) == 1):
+        cells = [record.cell(column) for record in below for column in columns]
         if 2 * sum("." in cell or "," in cell for cell in cells) > len(cells):
             return True
     # Eight measurements are in order by chance once in 20,000 rows.

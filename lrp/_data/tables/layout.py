@@ -14,7 +14,7 @@ from lrp._data.spec import Hints, Spec
 from lrp._data.tables.columns import headed, is_reordered, selected
 from lrp._data.tables.dialect import open_table
 from lrp._data.tables.header import header_and_data
-from lrp._data.tables.numbers import GIVE_DECIMAL, decimal_mark, is_number, is_text, parse
+from lrp._data.tables.numbers import GIVE_DECIMAL, decimal_mark, is_text, parse
 from lrp._data.tables.records import NO_HEADER, ONE_COLUMN, Record, TextTable
 
 
@@ -119,7 +119,7 @@ def layout_of_numbers(path: str, hints: Hints, takes_two_columns: bool) -> Layou
 def _has_decimal_commas(header: Record, data: list[Record], hints: Hints, takes_two_columns: bool) -> bool:
     """Whether lines like 1,5 are one number each, and not two."""
     pairs = [",".join(record.cells) for record in data if len(record.number_columns) > 1]
-    if not pairs or not all(map(is_number, pairs)):
+    if not pairs or any(parse(pair, ",") is None for pair in pairs):
         return False
     if hints.decimal:
         return hints.decimal == ","

@@ -25,6 +25,19 @@ def test_an_ambiguous_table_gets_a_message_and_the_option_settles_it(table, cont
     assert_reads_as(table(content), expected, shape, **hints)
 
 
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [("0,1,label\n0.5,0.25,1\n", "0-1"), ("0,1,label\n0.5,0.25,cat\n", "0-1"), ("id,2019,2020\nx,0.5,0.25\n", "2-3")],
+)
+def test_headings_that_count_beside_a_word_are_not_taken_for_a_sample(table, content, columns):
+    assert "--header" in refusal(table(content), (2,), columns=(columns,))
+    assert_reads_as(table(content), [[0.5, 0.25]], columns=(columns,), header=True)
+
+
+def test_three_whole_numbers_are_not_taken_for_one_with_a_decimal_comma(table):
+    assert_reads_as(table("120,180,100\n90,255,200\n"), [[120, 180, 100], [90, 255, 200]])
+
+
 @pytest.mark.parametrize("first", ["about 0.5", '""', "#N/A"])
 def test_a_signals_faulty_first_value_is_not_taken_for_a_heading(table, first):
     assert "Line 2" in refusal(table(f"mV\n{first}\n0.25\n0.75\n"), (None, 1))
