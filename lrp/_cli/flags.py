@@ -45,7 +45,7 @@ _FLAGS = {
     "storage_options": _inputs(str, "JSON", 'fsspec\'s options for URLs, such as {"anon": true}.'),
     "weights": _model(str, "FILE", "The weights for a model's JSON file, or in place of the model's own."),
     "custom_objects": _model(str, "MODULE", "The module or Python file with the model's own layers."),
-    "trust": _model(bool, None, "Let code in the model's file run, such as a Lambda's.", "--trust-model"),
+    "trust": _model(bool, None, "Let the model's file run code and read other files.", "--trust-model"),
 }
 
 
