@@ -77,6 +77,8 @@ def test_text_that_is_split_twice_is_refused():
 )
 def test_padding_is_no_unknown_word(mode, weights, expected):
     words = layers.TextVectorization(vocabulary=["good", "bad"], output_mode=mode, split=None)
-    model = chain((4,), words, layers.Flatten(), dense(weights), dtype="string")
+    # The shape is given, since Keras 3.10 infers a wrong one for one-hot words.
+    flatten = layers.Lambda(lambda x: keras.ops.reshape(x, (-1, len(weights))), output_shape=(len(weights),))
+    model = chain((4,), words, flatten, dense(weights), dtype="string")
     (found,) = lrp.explain(model, np.array([["odd", "bad", "", ""]], object)).words()
     assert_same([value for _, value in found], expected)
