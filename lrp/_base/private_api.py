@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from typing import Any
 
@@ -21,6 +21,7 @@ BUILD_METHODS = ("build", "_maybe_build")  # by which a layer makes its weights
 _CHANGE_THE_CALL = {"name", "built", "autocast", "_layers", "_dtype_policy", "_trainable", "_supports_masking"}
 _TRACKING = re.compile(r"_self_(unconditional|update|name_based|saveable)_.*|_nodes_by_depth")
 _KEPT_BY_MODELS = re.compile(r"optimizer|stop_(training|predicting|evaluating)|_compile.*|_eval_epoch_iterator")
+_VALID_SCOPE = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.>-]*")
 
 
 def all_layers(model: keras.Layer) -> list[keras.Layer]:
@@ -74,6 +75,12 @@ def with_operation(node: Node, replace: Callable[[object], object]) -> Node:
 def stop_tracking(layer: keras.Layer) -> None:
     """Keep a shallow copy of a layer from registering its new attributes with the original."""
     vars(layer)["_tracker"] = Tracker({})
+
+
+def skip_invalid_name_scope(layer: keras.Layer) -> None:
+    """Let a copy of a layer run in a graph even if TensorFlow refuses its name for a scope, as it does "my net"."""
+    if not _VALID_SCOPE.fullmatch(layer.name):
+        vars(layer)["_open_name_scope"] = nullcontext
 
 
 def body_of(call: tf.Operation) -> tf.Graph:

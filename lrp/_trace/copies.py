@@ -57,6 +57,7 @@ class Copies:
             for name in private_api.BUILD_METHODS:
                 attributes[name] = self._building_the_original(layer, getattr(layer, name))
             private_api.stop_tracking(self[layer])
+            private_api.skip_invalid_name_scope(self[layer])
         for layer in layers:
             self._prepare(layer, self[layer])
 

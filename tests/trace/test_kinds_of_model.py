@@ -418,3 +418,15 @@ def test_a_learned_scale_of_a_custom_layer_is_read_at_run_time():
     analyzer.explain(batch([1, 1]))
     layer.set_weights([np.array([3, -1])])
     assert_same(analyzer.explain(batch([1, 1])).relevance, [[3, -2]])
+
+
+@pytest.mark.parametrize("name", ["my net", "<i>net", "réseau", "_net"])
+def test_a_name_that_tensorflow_refuses_in_a_graph_changes_nothing(name):
+    def build(name):
+        parts = [layers.Dense(3, "relu", name=name), layers.Dense(2)]
+        return keras.Sequential([keras.Input((4,)), *parts], name=name)
+
+    model, plain, x = build(name), build("plain"), noise(2, 4)
+    model.set_weights(plain.get_weights())
+    assert_same(lrp.explain(model, x).relevance, lrp.explain(plain, x).relevance)
+    assert model.name == model.layers[0].name == name
