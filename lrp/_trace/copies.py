@@ -4,11 +4,11 @@ We trace the copies, so that the user's model never holds a hook of ours, or a t
 """
 
 import copy
-import inspect
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial, update_wrapper, wraps
-from types import CellType, FunctionType, MethodType, NoneType
+from types import CellType, CodeType, FunctionType, MethodType, NoneType, SimpleNamespace
 
 import keras
 import tensorflow as tf
@@ -18,6 +18,7 @@ from lrp._base.nest import Nest
 
 _PLAIN = frozenset({NoneType, bool, int, float, str, bytes})
 _TfFunction = tf.types.experimental.PolymorphicFunction
+_Seen = dict[int, tuple[object, object]]  # by its id, each value and what takes its place
 
 
 class Copies:
@@ -43,15 +44,17 @@ class Copies:
         self._originals += layers + hidden
         for layer in layers + hidden:
             self._copies.setdefault(id(layer), object.__new__(type(layer)))
-        functions = {kind: _tf_function_names(kind) for kind in set(map(type, layers + hidden))}
-        seen: dict[int, tuple[object, object]] = {}
+        methods = {kind: _methods(kind) for kind in set(map(type, layers + hidden))}
+        seen: _Seen = {}
         for layer in layers + hidden:
             attributes = vars(self[layer])
             attributes.clear()
-            for name in functions[type(layer)]:
-                method = inspect.getattr_static(layer, name)
-                plain = MethodType(method.python_function, self[layer])
-                attributes[name] = self._switched(method.__get__(self[layer], type(layer)), plain)
+            for name, method in methods[type(layer)].items():
+                if isinstance(method, _TfFunction):
+                    plain = self._bound(method.python_function, self[layer], seen)
+                    attributes[name] = self._switched(method.__get__(self[layer], type(layer)), plain)
+                elif self._redirected(method, seen) is not method:
+                    attributes[name] = self._bound(method, self[layer], seen)
             for name, value in vars(layer).copy().items():
                 attributes[name] = self._attribute(value, seen)
             for name in private_api.BUILD_METHODS:
@@ -73,14 +76,18 @@ class Copies:
 
         return build_and_update
 
-    def _attribute(self, value: object, seen: dict[int, tuple[object, object]]) -> object:
+    def _bound(self, function: Callable[..., Nest], copy: keras.Layer, seen: _Seen) -> MethodType:
+        redirected: Nest = self._redirected(function, seen)
+        return MethodType(redirected, copy)
+
+    def _attribute(self, value: object, seen: _Seen) -> object:
         """A copy gets lists and dicts of its own, since a call may add to them, as `add_loss` does."""
         redirected = self._redirected(value, seen)
         if redirected is value and isinstance(value, list | dict | set):
             return _untracked_copy(value)
         return redirected
 
-    def _redirected(self, value: object, seen: dict[int, tuple[object, object]]) -> object:
+    def _redirected(self, value: object, seen: _Seen) -> object:
         """The value with copies in place of the layers that it refers to. It is the same object if there are none."""
         if type(value) in _PLAIN:
             return value
@@ -92,21 +99,34 @@ class Copies:
         return seen[id(value)][1]
 
     def _rebuilt(self, value: object, redirect: Callable[[object], object]) -> object:
-        if isinstance(value, dict | list | tuple):
+        if isinstance(value, dict | list | tuple | deque):
             return _with_items(value, redirect)
         if private_api.is_node(value):
             return private_api.with_operation(value, redirect)
         if isinstance(value, _TfFunction):
             return self._switched(value, redirect(value.python_function))
-        if isinstance(value, MethodType) and id(value.__self__) in self._copies:
-            return MethodType(value.__func__, self[value.__self__])
+        if isinstance(value, MethodType) and (owner := redirect(value.__self__)) is not value.__self__:
+            function: Nest = redirect(value.__func__)
+            return MethodType(function, owner)
         if isinstance(value, FunctionType):
-            return _with_closure(value, redirect)
+            return _with_closure(value, redirect, self._globals_of(value))
         if type(value) is partial:
             parts: Nest = redirect((value.func, value.args, value.keywords))
             function, args, keywords = parts
             return partial(function, *args, **keywords)
+        if _is_plain_object(value) and any(id(member) in self._copies for member in _members(value)):
+            helper = type(value).__new__(type(value))
+            vars(helper).update({name: redirect(member) for name, member in vars(value).items()})
+            return helper
         return value
+
+    def _globals_of(self, function: FunctionType) -> dict[str, object]:
+        """The function's own globals, unless it names one of the model's layers among them."""
+        namespace = function.__globals__
+        layers = {
+            name: namespace[name] for name in _names(function.__code__) if id(namespace.get(name)) in self._copies
+        }
+        return namespace | {name: self[layer] for name, layer in layers.items()} if layers else namespace
 
     def _switched(self, compiled: Callable[..., Nest], plain: Nest) -> Callable[..., Nest]:
         @wraps(plain)
@@ -117,14 +137,51 @@ class Copies:
         return call
 
 
-def _tf_function_names(kind: type) -> list[str]:
+def _methods(kind: type) -> dict[str, Nest]:
+    """The class's `tf.function`s, and those of its plain methods that the user wrote."""
     members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
-    return [name for name, member in members.items() if isinstance(member, _TfFunction)]
+    return {
+        name: member
+        for name, member in members.items()
+        if isinstance(member, _TfFunction) or (isinstance(member, FunctionType) and not _is_from_framework(member))
+    }
+
+
+def _is_from_framework(code: type | FunctionType) -> bool:
+    return str(code.__module__).startswith(("keras.", "keras_hub.", "tensorflow."))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """The names that this code, or code that it defines, may look up among its globals."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _is_plain_object(value: object) -> bool:
+    """Whether all its state is in its `__dict__`, and a copy of it can be dropped without any effect."""
+    kind: Nest = type(value)
+    if kind is SimpleNamespace:
+        return True
+    is_special = hasattr(kind, "__del__") or any(vars(base).get("__slots__") for base in kind.__mro__)
+    is_from_framework = any(map(_is_from_framework, kind.__mro__))
+    return kind.__new__ is object.__new__ and not is_special and not is_from_framework and hasattr(value, "__dict__")
+
+
+def _members(value: object) -> Iterator[object]:
+    """An object's attributes, and the items of those that are containers."""
+    for member in vars(value).values():
+        yield member
+        if isinstance(member, dict):
+            yield from member.values()
+        elif isinstance(member, list | tuple | deque):
+            yield from member
 
 
 def _untracked_copy(container: Nest) -> Nest:
     """Keras and TensorFlow wrap containers, to tell the layer that owns them of each new item."""
-    if not type(container).__module__.startswith(("keras.", "tensorflow.")):
+    if not _is_from_framework(type(container)):
         return copy.copy(container)
     plain_type = next(kind for kind in (dict, list, set) if isinstance(container, kind))
     return plain_type(container)
@@ -144,7 +201,9 @@ def _with_items(container: Nest, redirect: Callable[[object], object]) -> object
     return result
 
 
-def _with_closure(function: FunctionType, redirect: Callable[[object], object]) -> FunctionType:
+def _with_closure(
+    function: FunctionType, redirect: Callable[[object], object], namespace: dict[str, object]
+) -> FunctionType:
     cells = list(function.__closure__ or ())
     changed = False
     for place, cell in enumerate(cells):
@@ -153,9 +212,9 @@ def _with_closure(function: FunctionType, redirect: Callable[[object], object]) 
                 cells[place] = CellType(contents)
                 changed = True
     defaults: Nest = redirect(function.__defaults__)
-    if not changed and defaults is function.__defaults__:
+    if not changed and defaults is function.__defaults__ and namespace is function.__globals__:
         return function
-    rebuilt = FunctionType(function.__code__, function.__globals__, function.__name__, defaults, tuple(cells))
+    rebuilt = FunctionType(function.__code__, namespace, function.__name__, defaults, tuple(cells))
     rebuilt.__kwdefaults__ = function.__kwdefaults__
     update_wrapper(rebuilt, function)
     return rebuilt

@@ -1,5 +1,6 @@
 """Inputs, outputs, shapes and dtypes as models have them."""
 
+from collections import deque
 from functools import partial
 from types import SimpleNamespace
 
@@ -118,6 +119,44 @@ def test_a_layer_is_seen_however_the_model_reaches_it(way):
 
         def call(self, x):
             return self.ways.get(way, self.compiled)(x)
+
+    assert_same(relevance(chain((2,), Reaching()), batch([1, 1]), {"inner": rules.Flat()}), [[1.5, 1.5]])
+
+
+class Helper:
+    def __init__(self, *steps):
+        self.steps = deque(steps)
+
+    def __call__(self, x):
+        return self.steps[0](x)
+
+
+GLOBAL_LAYER = dense([1, 2], name="inner")
+
+
+def call_the_global_layer(x):
+    return GLOBAL_LAYER(x)
+
+
+@pytest.mark.parametrize("way", ["global", "global in a function", "closure of the class", "helper", "namespace"])
+def test_a_layer_is_seen_where_the_model_reaches_it_from_outside(way):
+    inner = GLOBAL_LAYER
+
+    class Reaching(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.inner = inner
+            self.function, self.helper, self.holder = call_the_global_layer, Helper(inner), SimpleNamespace(layer=inner)
+
+        def call(self, x):
+            ways = {
+                "global": GLOBAL_LAYER,
+                "global in a function": self.function,
+                "closure of the class": inner,
+                "helper": self.helper,
+                "namespace": self.holder.layer,
+            }
+            return ways[way](x)
 
     assert_same(relevance(chain((2,), Reaching()), batch([1, 1]), {"inner": rules.Flat()}), [[1.5, 1.5]])
 

@@ -1,7 +1,7 @@
 """Explaining changes neither the model, nor Keras, nor TensorFlow."""
 
 import threading
-from types import SimpleNamespace
+import weakref
 
 import keras
 import numpy as np
@@ -99,18 +99,19 @@ def test_nothing_is_changed_even_while_the_model_is_traced():
     seen = []
 
     def look(x):
-        seen.append(snapshot(watched.model))
+        seen.append(snapshot(original()))
         return 2 * x
 
     def snapshot(model):
         attributes = [{name: id(value) for name, value in vars(layer).items()} for layer in (model, *model.layers)]
         return attributes, len(model.losses), tf.config.functions_run_eagerly(), dict(vars(keras.Layer))
 
-    watched = SimpleNamespace(model=keras.Sequential())  # which no copy of the model replaces
-    watched.model = chain((2,), layers.Dense(2, activity_regularizer="l2"), layers.Dropout(0.5), Custom(look))
-    before = snapshot(watched.model)
+    original = keras.Sequential  # for the call that builds the model
+    model = chain((2,), layers.Dense(2, activity_regularizer="l2"), layers.Dropout(0.5), Custom(look))
+    original = weakref.ref(model)  # which no copy of the model replaces
+    before = snapshot(model)
     seen.clear()
-    lrp.explain(watched.model, batch([1, 1]))
+    lrp.explain(model, batch([1, 1]))
     assert seen
     assert all(each == before for each in seen)
 
