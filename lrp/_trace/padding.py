@@ -47,8 +47,10 @@ def candidates(
 
 def of_output(graph: Graph, candidates: Sequence[Padding], layer_outputs: Collection[Value]) -> Padding | None:
     """The last of the candidates whose steps last until the graph's output."""
-    in_any_order = _leading_to_output(graph, layer_outputs, reversed_too=True)
-    in_order = _leading_to_output(graph, layer_outputs, reversed_too=False)
+    folded = _with_steps_in_the_batch(graph)
+    stepless = {y for y in layer_outputs if not _has_steps(y) and y not in folded}
+    in_any_order = _leading_to_output(graph, stepless, reversed_too=True) - folded
+    in_order = _leading_to_output(graph, stepless, reversed_too=False)
     for padding in reversed(candidates):
         if padding.sequence is graph.output:
             return replace(padding, certain=True)
@@ -57,14 +59,34 @@ def of_output(graph: Graph, candidates: Sequence[Padding], layer_outputs: Collec
     return None
 
 
-def _leading_to_output(graph: Graph, layer_outputs: Collection[Value], reversed_too: bool) -> set[Value]:
-    """The values from which some way leads to the output on which every layer keeps an axis of steps."""
+def _leading_to_output(graph: Graph, stepless: Collection[Value], reversed_too: bool) -> set[Value]:
+    """The values from which some way leads to the output that passes none of the `stepless` ones."""
     found = {graph.output}
     for node in reversed(graph.nodes()):
         if found.isdisjoint(node.outputs) or (node.op.name == "ReverseV2" and not reversed_too):
             continue
-        found.update(x for x in node.inputs if x.live and (x not in layer_outputs or _has_steps(x)))
+        found.update(x for x in node.inputs if x.live and x not in stepless)
     return found
+
+
+def _with_steps_in_the_batch(graph: Graph) -> set[Value]:
+    """The values that have a row for each step of each sample, as those inside `TimeDistributed` have."""
+    found: set[Value] = set()
+    for node in graph.nodes():
+        is_reshape = node.op.name == "Reshape"
+        if is_reshape and _is_folded(node.output, node.inputs[0]):
+            found.add(node.output)
+        elif not found.isdisjoint(node.inputs) and not (is_reshape and _is_folded(node.inputs[0], node.output)):
+            found.update(y for y in node.outputs if y.dtype.is_floating)
+    return found
+
+
+def _is_folded(rows: Value, sequence: Value) -> bool:
+    """Whether the first has the shape of the second with the batch and the steps on one axis."""
+    if rows.shape.rank is None or (sequence.shape.rank or 0) < 3:
+        return False
+    _, steps, *rest = sequence.shape.as_list()
+    return steps != 1 and rest[-1] is not None and rows.shape.as_list()[1:] == rest
 
 
 def _names_padding(name: str) -> bool:

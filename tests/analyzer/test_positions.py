@@ -17,6 +17,15 @@ def tagger(*steps, length=4):
     return randomize(chain((length,), layers.Embedding(6, 2, mask_zero=True), *steps, layers.Dense(3), dtype="int32"))
 
 
+class Folding(keras.Layer):
+    def build(self, shape):
+        self.inner = layers.Dense(2)
+        self.inner.build(shape)
+
+    def call(self, x):
+        return keras.ops.reshape(self.inner(keras.ops.reshape(x, (-1, 2))), keras.ops.shape(x))
+
+
 def with_a_mask_input(name):
     ids, mask = keras.Input((4,), dtype="int32", name="ids"), keras.Input((4,), dtype="int32", name=name)
     h = layers.Embedding(6, 2)(ids) * keras.ops.cast(mask, "float32")[..., None]
@@ -44,6 +53,13 @@ def test_positions_count_back_from_the_last_real_step(name):
     for on_padding in (-3, 0, 2):
         with pytest.raises(lrp.Error, match="no padding"):
             analyzer.explain(x, 0, position=on_padding)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("make", [lambda: layers.TimeDistributed(layers.Dense(2)), Folding], ids=["wrapper", "by hand"])
+def test_the_padding_is_followed_where_the_steps_are_folded_into_the_batch(make):
+    model = tagger(make())
+    assert_read_at([1, 3, 3], lrp.explain(model, IDS, 0, position=-1), model, IDS)
 
 
 UNCLEAR = {
