@@ -51,12 +51,14 @@ def of_output(graph: Graph, candidates: Sequence[Padding], layer_outputs: Collec
     stepless = {y for y in layer_outputs if not _has_steps(y) and y not in folded}
     in_any_order = _leading_to_output(graph, stepless, reversed_too=True) - folded
     in_order = _leading_to_output(graph, stepless, reversed_too=False)
-    for padding in reversed(candidates):
-        if padding.sequence is graph.output:
-            return replace(padding, certain=True)
-        if padding.sequence in in_any_order:
-            return replace(padding, certain=padding.certain and padding.sequence in in_order)
-    return None
+    lasting = [each for each in candidates if each.sequence in in_any_order]
+    if not lasting:
+        return None
+    last = lasting[-1]
+    # Before Keras 3.16, a recurrent layer that goes backwards hands on its input's mask without reversing it.
+    first = next(each for each in lasting if each.mask is last.mask)
+    is_in_order = first.sequence in in_order and last.sequence in in_order
+    return replace(last, certain=is_in_order and (last.certain or last.sequence is graph.output))
 
 
 def _leading_to_output(graph: Graph, stepless: Collection[Value], reversed_too: bool) -> set[Value]:
