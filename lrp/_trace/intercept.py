@@ -79,7 +79,7 @@ def has_batch_norm(layer: keras.Layer) -> bool:
 
 def _only_switches_randomness(layer: keras.Layer) -> bool:
     """Whether that is all that `training` does in this layer."""
-    is_from_keras = getattr(type(layer).call, "__module__", "").startswith("keras.")
+    is_from_keras = str(getattr(type(layer).call, "__module__", "")).startswith("keras.")
     return is_from_keras and not isinstance(layer, _NOT_ONLY_RANDOM) and not has_batch_norm(layer)
 
 
