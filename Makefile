@@ -44,7 +44,7 @@ test-keras-3.15: $(HUB_VENV)/.dev
 test-lowest: $(LOWEST_VENV)/.dev
 	$(LOWEST_VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))" \
 		$(addprefix tests/,base linear loading steps terms trace rewrite/test_head.py rules/test_peers.py) \
-		$(addprefix tests/analyzer/test_,compiled.py devices.py inside.py) \
+		$(addprefix tests/analyzer/test_,compiled.py devices.py inside.py positions.py) \
 		$(addprefix tests/,cli/test_commands.py concepts data/formats plot/test_show.py report/test_report.py) \
 		$(addprefix tests/store/test_,resume.py rows.py)
 	$(LOWEST_VENV)/bin/python -m pytest tests/test_docs.py -k README

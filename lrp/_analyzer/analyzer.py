@@ -28,8 +28,9 @@ from lrp._plan.plan import Plan
 from lrp._plan.selectors import Table, check_table
 from lrp._results import Explanation, Generation, Ledger
 from lrp._terms.generation import generate
-from lrp.rules import Rule, Uniform, Z
+from lrp.rules import Rule, Start, Uniform, Z
 from lrp.rules._json import StepName
+from lrp.rules._start import START
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -314,6 +315,8 @@ def _tables(rules: Rules) -> list[Table]:
         return [_preset(rules)]
     if isinstance(rules, Plan):
         return [{StepName(name): rule for name, rule in rules.rules.items()}]
+    if isinstance(rules, Start):
+        return [{START: rules}]
     table = dict.fromkeys((Kind.CONV, Kind.DENSE), rules) if isinstance(rules, Rule) else rules
     if not isinstance(table, Mapping):
         fix = f"Call it: {rules.__name__}()." if hasattr(rules, "__name__") else "Pass one of those."

@@ -117,14 +117,14 @@ def run_batches(
                     f"The score or the relevance is not finite somewhere in samples {samples[0]} to {samples[-1]}. "
                     "Check the model for NaN weights and overflow; `audit` on a float64 copy may show the step."
                 )
-            found = doubts.about_scores(request.mode.start, request.mode.compared, results[0])
+            maps = results[4 : 4 + len(inputs)]
+            found = doubts.about_scores(request.mode.start, request.mode.compared, results[0], maps)
             if not references:
-                found |= doubts.about_pixels(traced.program, inputs)
                 found |= doubts.about_bounds(traced.program, inputs)
                 found |= doubts.about_targets(traced.program, outputs.binary, results[1])
                 found |= doubts.about_scale(traced.program, compiled.stabilised, sizes)
             elif compiled.adds_up and not request.mode.conditions and not request.mode.audit:
-                checks.check_sums(results[0], results[2], results[4 : 4 + len(inputs)], sizes.max())
+                checks.check_sums(results[0], results[2], maps, sizes.max())
             for topic in sorted(found.keys() - warned):
                 warn(found[topic])
             warned.update(found)

@@ -11,11 +11,11 @@ from lrp._base.tensors import Tensor
 from lrp._graph.graph import Level, Value
 from lrp._graph.primitives import Linear
 from lrp._graph.run import Run
+from lrp._plan import auto
 from lrp._plan.assumptions import some_of
-from lrp._plan.auto import PIXELS
 from lrp._plan.build import Program
-from lrp._plan.plan import PlannedStep
 from lrp._steps.step import Step
+from lrp.rules import BlendStride
 
 
 def check_question(program: Program, samples: int, binary: bool, contrast: bool) -> None:
@@ -50,24 +50,20 @@ def check_masks(program: Program, arrays: list[np.ndarray]) -> None:
 
 
 def check_pixels(program: Program, arrays: list[np.ndarray]) -> None:
-    """The default rule for pixels would give relevance to the values that a one-hot code says are absent."""
-    for row, x in taken_for_pixels(program, arrays):
+    """The default spreads relevance over a first stride, and so over values that a one-hot code says are absent."""
+    given = dict(zip(program.graph.inputs, arrays, strict=True))
+    for step, row in program.rows.items():
+        if not (step.first and isinstance(row.rule, BlendStride) and row.reason.startswith(auto.BLURS_PIXELS)):
+            continue
         channels = 1 if getattr(row.layer, "data_format", None) == "channels_first" else -1
-        if x.ndim > 3 and is_one_hot(x, channels):
+        if any(given[x].ndim > 3 and _is_one_hot(given[x], channels) for x in inputs_behind(step)):
             raise UnsupportedError(
                 f"The input's channels are one-hot, and the default rule of step '{row.name}' is for pixels: it would "
                 'give relevance to absent values. Pass rules=[{lrp.FIRST: lrp.rules.Gamma()}, "auto"].'
             )
 
 
-def taken_for_pixels(program: Program, arrays: list[np.ndarray]) -> Iterator[tuple[PlannedStep, np.ndarray]]:
-    given = dict(zip(program.graph.inputs, arrays, strict=True))
-    for step, row in program.rows.items():
-        if step.first and row.reason.startswith(PIXELS):
-            yield from ((row, given[value]) for value in inputs_behind(step))
-
-
-def is_one_hot(x: np.ndarray, axis: int) -> bool:
+def _is_one_hot(x: np.ndarray, axis: int) -> bool:
     return x.shape[axis] > 1 and _is_binary(x) and bool((x.sum(axis) == 1).all())
 
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from lrp._analyzer import checks, doubts, hidden, ids
 from lrp._analyzer.differences import DifferenceWalk
+from lrp._analyzer.level import level
 from lrp._analyzer.start import Start
 from lrp._analyzer.walk import Arrived, Walk, forward, steps_below
 from lrp._base.tensors import Tensor, relevance_dtype
@@ -61,6 +62,7 @@ class Compiled:
         self.layers = {name: hidden.outputs_of(program, name, "layers=") for name in mode.layers}
         self.conditions = hidden.conditions(program, mode.conditions)
         self.stabilised = [] if mode.compared else doubts.stabilised(program)
+        self.starts_apart = program.start.apart and not mode.compared and mode.start != "weights"
         self.lookups = ids.lookups(program.graph)
         self.fitting: dict[object, int] = {}  # by the shapes of a sample, the batch size since memory ran out
         self.wanted = [*program.graph.inputs, *keras.tree.flatten(list(self.layers.values()))]
@@ -118,6 +120,10 @@ class Compiled:
             runs.append(reference)
             sizes = tf.stack([checks.size_of_terms(each) for each in runs])
         else:
+            run.level = level(program, run, start)
+            if self.starts_apart:
+                contrast = chosen[2]
+                run.starts_apart = ~contrast
             if mode.concepts:
                 lower = steps_below(program, self.conditions[0].values)
                 upper = [step for step in program.reached if step not in lower]
@@ -125,10 +131,13 @@ class Compiled:
 
         def begin(target: Tensor) -> tuple[list[Tensor], Arrived]:
             weights, target = self._weights(start, samples, target, chosen)
-            relevance = tf.math.multiply_no_nan(logits, weights)  # a masked logit may be −∞
-            score = tf.reduce_sum(relevance, axes := range(1, logits.shape.rank))
+            axes = range(1, logits.shape.rank)
+            score = tf.reduce_sum(tf.math.multiply_no_nan(logits, weights), axes)  # a masked logit may be −∞
             base = 0 * score if before is None else tf.reduce_sum(tf.math.multiply_no_nan(before, weights), axes)
-            arrived = {graph.output: [weights if mode.compared else relevance]}
+            weights = start.apart(weights) if self.starts_apart else weights
+            arrived = {
+                graph.output: [weights if mode.compared else tf.math.multiply_no_nan(run[graph.output], weights)]
+            }
             return [score, target, base], walk.down(upper, arrived, channels) if upper else arrived
 
         def finish(scores: list[Tensor], arrived: Arrived, kept: dict[hidden.Condition, Tensor]) -> list[Tensor]:

@@ -7,10 +7,11 @@ import tensorflow as tf
 from lrp._analyzer.hidden import Condition
 from lrp._analyzer.walk import Arrived, add_parts, keep_channels, total_of
 from lrp._base.tensors import Tensor, as_dtype, relevance_dtype, zeros_for
-from lrp._differences import Change, Pair, multipliers
+from lrp._differences import Change, multipliers
 from lrp._differences.elementwise import by_secants
 from lrp._graph.graph import Node, Value, live
 from lrp._graph.run import Run
+from lrp._linear.secants import Pair
 from lrp._plan.build import Program
 from lrp._trace.fills import before_tests
 

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from lrp._analyzer.checks import inputs_behind, is_one_hot, taken_for_pixels
+from lrp._analyzer.checks import inputs_behind
 from lrp._base.tensors import Tensor
 from lrp._plan.assumptions import some_of
 from lrp._plan.build import Program
@@ -12,10 +12,6 @@ from lrp._steps.step import Step
 from lrp.rules import Epsilon
 
 _EPSILON = Epsilon().epsilon
-_ONE_HOT = (
-    "The input is taken for a picture, where dark counts too. If it is a one-hot code, that gives relevance to absent "
-    'values, so pass rules=[{lrp.FIRST: lrp.rules.Gamma()}, "auto"].'
-)
 _EMPTY = "The region is empty in some samples, so their scores are 0 and their maps are blank."
 _BLANK = (
     "The score is exactly 0 in some samples, so there is nothing to share and their maps are blank. baseline=0 shows "
@@ -34,12 +30,13 @@ def about_targets(program: Program, binary: bool, targets: np.ndarray) -> dict[s
     return {}
 
 
-def about_scores(start: str, compared: bool, scores: np.ndarray) -> dict[str, str]:
+def about_scores(start: str, compared: bool, scores: np.ndarray, maps: list[np.ndarray]) -> dict[str, str]:
     if start == "weights" or scores.all():
         return {}
     if start != "position":
         return {"zero": _EMPTY}
-    return {} if compared else {"zero": _BLANK}
+    has_relevance = np.any([each.reshape(scores.size, -1).any(1) for each in maps], 0)
+    return {} if compared or has_relevance[scores.ravel() == 0].all() else {"zero": _BLANK}
 
 
 def stabilised(program: Program) -> list[Step]:
@@ -63,14 +60,6 @@ def about_scale(program: Program, steps: list[Step], sizes: np.ndarray) -> dict[
         "scale": f"The outputs of {some_of(list(small))} are as small as {next(iter(small.values())):.1g}, so "
         f"ε = {_EPSILON} absorbs much of the map. Select Z() or Epsilon(relative=True) there."
     }
-
-
-def about_pixels(program: Program, arrays: list[np.ndarray]) -> dict[str, str]:
-    """One cell in each row or column may be a one-hot code, or as well the picture of a line."""
-    for _, x in taken_for_pixels(program, arrays):
-        if any(is_one_hot(x, axis) for axis in range(1, x.ndim)):
-            return {"one-hot": _ONE_HOT}
-    return {}
 
 
 def about_bounds(program: Program, arrays: list[np.ndarray]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from lrp._graph import operations as ops
 from lrp._graph.graph import Graph, Node, Value, live, signals
 from lrp._graph.primitives import Norm
 from lrp._plan.build import Program
+from lrp._plan.plan import Output
 
 _MEANINGS = {
     "multiclass": "the scores of classes, of which one is true",
@@ -21,6 +22,8 @@ _MEANINGS = {
 _REGRESSION_LOSS = re.compile("^(mse|mae|mape|msle)$|meansquared|meanabsolute|huber|logcosh|poisson")
 _ROOTS = ("Sqrt", "Rsqrt", "Pow", "EuclideanNorm")
 _EMBEDDING_LOSS = re.compile("cosine|circle|triplet|contrastive|npair")
+_NO_HINT = "for want of a hint"
+_HUB_TASKS = {"ImageClassifier", "TextClassifier", "AudioClassifier", "CausalLM", "MaskedLM", "ImageSegmenter"}
 
 
 class Meaning(NamedTuple):
@@ -51,6 +54,8 @@ def meaning(model: keras.Layer, program: Program, chosen: str | None) -> Meaning
         return Meaning("regression", by_loss)
     if function == "sigmoid":
         return Meaning(independent, "by its sigmoid")
+    if single and plain in ("hinge", "squaredhinge"):
+        return Meaning("binary", by_loss)
     if plain.startswith("binary") and (getattr(loss, "from_logits", False) or not single):
         return Meaning(independent, by_loss)
     if "categorical" in plain and not single:
@@ -61,7 +66,20 @@ def meaning(model: keras.Layer, program: Program, chosen: str | None) -> Meaning
         return Meaning("regression", by_loss, is_embedding=True)
     if head is None and _is_normalised(program.graph, program.graph.output):
         return Meaning("regression", "as it is normalised", is_embedding=True)
-    return Meaning("multiclass", "for want of a hint")
+    if task := _hub_task(model):
+        return Meaning("multiclass", f"as the model is a keras-hub {task}")
+    return Meaning("multiclass", _NO_HINT)
+
+
+def output_of(program: Program, meaning: Meaning) -> Output:
+    """What the default rules need to know."""
+    is_regression = meaning.head == "regression"
+    is_classes = not is_regression and meaning.why != _NO_HINT
+    is_mixed = program.graph.head is not None and program.graph.head.mixed
+    is_rivals = is_classes and meaning.head == "multiclass" and not is_mixed and not program.is_probability
+    lengths = program.graph.output.shape.as_list()
+    has_positions = any(length != 1 for axis, length in enumerate(lengths) if axis not in (0, program.class_axis))
+    return Output(is_classes, is_rivals, is_regression, has_positions)
 
 
 def describe(program: Program, meaning: Meaning) -> str:
@@ -109,6 +127,11 @@ def _copied_or_scaled(node: Node) -> list[Value]:
         return live(ops.moved(node))
     scales = isinstance(node.op, ops.Scaling) or (isinstance(node.op, ops.Division) and not node.inputs[1].live)
     return signals(node.inputs) if scales and len(signals(node.inputs)) == 1 else []
+
+
+def _hub_task(model: keras.Layer) -> str | None:
+    names = (kind.__name__ for kind in type(model).__mro__ if str(kind.__module__).startswith("keras_hub."))
+    return next((name for name in names if name in _HUB_TASKS), None)
 
 
 def _loss(model: keras.Layer, place: int, names: set[str]) -> object:

@@ -22,6 +22,7 @@ from lrp._plan.plan import describe
 from lrp._results import Asked, Explanation, Ledger, Row
 from lrp._terms import Translation, translate, vectorised
 from lrp._trace.samples import close
+from lrp.rules._start import START
 
 
 class Job:
@@ -121,7 +122,8 @@ class Job:
             np.zeros(shape),
             np.zeros(shape[0], "int64"),
         )
-        for (sample,), (now, chosen, base, totals, *maps) in self._start(jit_compile)[1]:
+        compiled, results = self._start(jit_compile)
+        for (sample,), (now, chosen, base, totals, *maps) in results:
             score[sample] += (float(now[0]) - float(base[0])) / repeats
             reached[sample] += sum(each[0].sum(dtype=np.float64) for each in maps[:count]) / repeats
             accounts[sample] += totals.reshape(shape[1:]) / repeats / (self.traced.fixed_batch or 1)
@@ -136,6 +138,8 @@ class Job:
             for at, (step, row) in enumerate(steps.items())
             if not step.trivial or not np.allclose(accounts[:, at, 0], accounts[:, at, 1], 1e-6, 0)
         ]
+        if compiled.starts_apart:
+            rows.insert(0, Row(START, "start", describe(self.program.start), score, accounts[:, 0, 0], 0 * score))
         return Ledger(tuple(rows), score.astype(now.dtype), target, reached)
 
     def _start(

@@ -16,10 +16,10 @@ from lrp._graph.operations import routing_ids
 from lrp._graph.primitives import Input
 from lrp._plan.build import Choices, Program
 from lrp._plan.selectors import Because
-from lrp.rules import Epsilon, FromZero, Uniform, WinnerTakesAll, Z
+from lrp.rules import Epsilon, FromZero, Secant, Uniform, WinnerTakesAll, Z
 
 # On differences, each of these is the rescale rule.
-_FITTING = (Z(), Z(bias=False), Epsilon(), Epsilon(0), FromZero(), Uniform(), WinnerTakesAll())
+_FITTING = (Z(), Z(bias=False), Epsilon(), Epsilon(0), FromZero(), Secant(), Uniform(), WinnerTakesAll())
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, shape_of
+from lrp._base.tensors import Tensor, divide, shape_of
 
 PREDICTED = -1
+_MASKED = 1e3  # a class whose logit lies this far below the largest has been masked
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,27 @@ class Start:
             region = tf.gather(scores, everywhere, batch_dims=rank - 1) > 0
         inside = predicted == everywhere if region is None else region
         return self._like_logits(tf.where(inside[..., None], self._for_class(scores, everywhere, contrast), 0)), target
+
+    def apart(self, weights: Tensor) -> Tensor:
+        """The same weights less their mean over the classes, of which masked ones do not count."""
+        largest = tf.reduce_max(self.logits, self.class_axis, keepdims=True)
+        counted = tf.cast(self.logits >= largest - _MASKED, weights.dtype)
+        count = tf.reduce_sum(counted, self.class_axis, keepdims=True)
+        mean = divide(tf.reduce_sum(weights, self.class_axis, keepdims=True), count)
+        return tf.where(count > 1, weights - counted * mean, weights)  # a class with no rival keeps its logit
+
+    def share_in(self, others: Tensor) -> Tensor:
+        """For each sample, the share of the winning score that these other logits give too, from 0 to 1."""
+        if self.head in ("binary", "regression"):
+            weights = tf.sign(self.logits)
+        else:
+            scores = self._classes_last(self.logits)
+            weights = self._like_logits(tf.one_hot(tf.argmax(scores, -1), shape_of(scores)[-1], dtype=scores.dtype))
+            weights = self.apart(weights) if self.head == "multiclass" else weights
+        axes = range(1, self.logits.shape.rank)
+        own, other = (tf.reduce_sum(tf.math.multiply_no_nan(y, weights), axes) for y in (self.logits, others))
+        share = divide(other, own)
+        return tf.where(tf.math.is_nan(share), tf.ones_like(share), tf.clip_by_value(share, 0, 1))
 
     def _at(self, position: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
         """The logits and the output there, as samples x classes, and the way back to all positions."""

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from lrp._analyzer import heads
 from lrp._analyzer.compiled import Compiled, Mode
 from lrp._analyzer.inputs import Batch
 from lrp._base import nest, private_api
@@ -97,8 +98,9 @@ class _Shared:
 
 
 class Traces:
-    def __init__(self, model: keras.Layer, choices: Choices) -> None:
+    def __init__(self, model: keras.Layer, choices: Choices, users_model: keras.Layer | None = None) -> None:
         self.model, self.choices = model, choices
+        self._users_model = model if users_model is None else users_model  # which has the loss
         self._traced: list[Traced] = []
         self._bordered: dict[Border, Traces] = {}
 
@@ -108,7 +110,7 @@ class Traces:
             if border not in self._bordered:
                 if len(self._bordered) == _MOST_TRACES:
                     del self._bordered[next(iter(self._bordered))]
-                self._bordered[border] = Traces(border.around(self.model), self.choices)
+                self._bordered[border] = Traces(border.around(self.model), self.choices, self.model)
             return self._bordered[border]
 
     def get(self, batch: Batch, output: str | int | None) -> Traced:
@@ -121,7 +123,7 @@ class Traces:
         return traced
 
     def _current(self, batch: Batch, output: str | int | None) -> Traced:
-        said = self._masks(batch), self.choices.head == "regression"
+        said = self._masks(batch), self.choices.head, repr(getattr(self._users_model, "loss", None))
         key = repr(output), repr(nest.apply(np.ndim, batch.given)), tuple(batch.dtypes), said
         state = fingerprint(self.model)
         for traced in self._traced:
@@ -145,6 +147,7 @@ class Traces:
             return self._trace(key, batch, output)
         attempt, rules = next(self._attempts(key, batch)), identity(self.choices.rules)
         fitting = [each for each in shared if each.attempt == attempt and each.traced.serves(key, batch)]
+        fitting = [each for each in fitting if each.traced.program.can_take(self.choices.rules)]
         found = next((each for each in fitting if each.rules == rules), None)
         if fitting and not found:
             with suppress(UnsupportedError):  # another attempt may suit these rules
@@ -176,6 +179,8 @@ class Traces:
                 nested = nest.filled(batch.given, specs)
                 traced = trace(self.model, nested, self._masks(batch))
                 program = build(traced, output, self.choices, sample, shapes[0][0] or 0)
+                meaning = heads.meaning(self._users_model, program, self.choices.head)
+                program = program.with_output(heads.output_of(program, meaning)).with_rules(self.choices.rules)
                 # Only now, since the first call may have built layers.
                 state = fingerprint(self.model)
                 operations = digest(self.model, nested) if state is None else None

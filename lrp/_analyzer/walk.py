@@ -13,9 +13,10 @@ from lrp._graph.graph import Value
 from lrp._graph.run import Run
 from lrp._plan.build import Program
 from lrp._steps.activations import Curved, off_zero
-from lrp._steps.linear import Weighted
+from lrp._steps.linear import LinearStep, Weighted
 from lrp._steps.moves import Copy
 from lrp._steps.step import Backward, Step
+from lrp.rules import Margin, Z
 
 # The parts that each value has got so far.
 Arrived = dict[Value, list[Tensor]]
@@ -31,14 +32,32 @@ def forward(program: Program, run: Run) -> Tensor:
     # Only the rules see these changes, which reach as far as the next linear step.
     changed: set[Value] = set()
     for step, proved in steps:
-        if type(step) is Curved and program.rows[step].rule and proved.zero_gets_nothing:
+        if proved.zero_gets_nothing and _needs_nudge(program, step):
             run[step.node.output] = off_zero(run[step.node.output])
             changed.add(step.node.output)
-        elif (isinstance(step, Copy) or step.kind is Kind.SCALE) and not changed.isdisjoint(step.inputs):
+        elif _hands_nudge_on(step, program.start.nudge) and not changed.isdisjoint(step.inputs):
             for value, y in zip(step.node.outputs, step.carry(run, [run[x] for x in step.inputs]), strict=True):
                 run[value] = y
                 changed.add(value)
     return logits
+
+
+def _needs_nudge(program: Program, step: Step) -> bool:
+    """Whether an output of exactly 0 would cost its inputs their shares: a saturated unit, or a sum that cancels."""
+    rule = program.rows[step].rule
+    if type(step) is Curved:
+        return rule is not None
+    if not program.start.nudge or rule not in (Z(), Margin()):
+        return False
+    may_cancel = isinstance(step, LinearStep) and step.kind in (Kind.CONV, Kind.DENSE, Kind.SUM, Kind.AVG_POOL)
+    is_plain = step.node.output.dtype.is_floating and step.node.op.name != "SquaredDifference"
+    return may_cancel and is_plain and not program.reached[step].rectified
+
+
+def _hands_nudge_on(step: Step, through_activations: bool) -> bool:
+    if isinstance(step, Copy) or step.kind is Kind.SCALE:
+        return True
+    return through_activations and not step.absorbed and step.node.op.name in ("Identity", "Tanh", "Elu", "LeakyRelu")
 
 
 class Walk:

@@ -15,6 +15,7 @@ class Kind(Enum):
     ATTENTION = "ATTENTION"
     RECURRENT = "RECURRENT"
     ACTIVATION = "activation"
+    START = "start"  # no step of the model, but it takes a rule
 
     # These take no rule.
     SCALE = "scale"

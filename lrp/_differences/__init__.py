@@ -6,7 +6,7 @@ where shares cancel. Shrikumar et al. (2017), "Learning important features throu
 
 # For the nodes that they cover.
 from lrp._differences import counts, elementwise, maxima, quotients, recurrent, softmaxes  # noqa: F401
-from lrp._differences.change import Change, Pair
+from lrp._differences.change import Change
 from lrp._differences.linear import multipliers
 
-__all__ = ["Change", "Pair", "multipliers"]
+__all__ = ["Change", "multipliers"]

@@ -1,37 +1,16 @@
-"""A value and a node in two runs: on the sample and on its reference."""
+"""A node in two runs: on the sample and on its reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
-import tensorflow as tf
-
-from lrp._base.tensors import Tensor, divide
+from lrp._base.tensors import Tensor
 from lrp._graph.graph import Node, Value, live
 from lrp._graph.run import Run
+from lrp._linear.secants import Pair
 
-_HUGE = 1e30  # stands for the ∞ of a masked score
 SWITCHED = 5e3  # only a mask changes a score by so much
 
 Multipliers = dict[Value, Tensor]
-
-
-class Pair(NamedTuple):
-    now: Tensor
-    then: Tensor
-
-    @property
-    def delta(self) -> Tensor:
-        """Ids, strings, truth values and NaN have no distance, so a change of one counts as 1."""
-        if not self.now.dtype.is_floating:
-            return tf.cast(tf.not_equal(self.now, self.then), tf.float32)
-        one_is_missing = tf.math.is_nan(self.now) != tf.math.is_nan(self.then)
-        return tf.where(one_is_missing, tf.ones([], self.now.dtype), _finite(self.now) - _finite(self.then))
-
-    def at(self, share: float = 0.5) -> Tensor:
-        """On the line from the reference to the sample."""
-        return share * _finite(self.now) + (1 - share) * _finite(self.then)
 
 
 @dataclass(frozen=True)
@@ -58,15 +37,3 @@ class Change:
     def compute(self, given: Mapping[Value, Tensor]) -> Sequence[Tensor]:
         """The outputs with these operands, and the others as they are for the sample."""
         return self.node.op.compute(*(given[x] if x in given else self.now[x] for x in self.node.inputs))
-
-
-def secant(effect: Tensor, delta: Tensor, slope: Tensor, size: Tensor) -> Tensor:
-    """effect / delta. Where the slope gives that effect to the rounding of values of this size, it is more exact."""
-    slope = tf.where(tf.math.is_finite(slope), slope, 0)
-    rounding = 4 * np.finfo(effect.dtype.as_numpy_dtype).eps * _finite(size)
-    return tf.where(abs(effect - slope * delta) <= rounding, slope, divide(effect, delta))
-
-
-def _finite(x: Tensor) -> Tensor:
-    """NaN stands only in cells that are filled in or never read, or else the score would be NaN too."""
-    return tf.clip_by_value(tf.where(tf.math.is_nan(x), tf.zeros([], x.dtype), x), -_HUGE, _HUGE)

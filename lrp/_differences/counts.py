@@ -3,9 +3,10 @@
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, as_dtype, divide
-from lrp._differences.change import Change, Multipliers, Pair
+from lrp._differences.change import Change, Multipliers
 from lrp._differences.linear import multipliers
 from lrp._graph.operations import Bincount
+from lrp._linear.secants import Pair
 
 
 @multipliers.register

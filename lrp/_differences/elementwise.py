@@ -5,11 +5,12 @@ from contextlib import suppress
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, as_dtype, divide, relevance_dtype, unbroadcast
-from lrp._differences.change import Change, Multipliers, Pair, secant
+from lrp._differences.change import Change, Multipliers
 from lrp._differences.linear import half_way, multipliers
 from lrp._graph import operations as ops
 from lrp._graph.graph import Primitive, Value
 from lrp._graph.primitives import Derived
+from lrp._linear.secants import Pair, secant
 
 
 @multipliers.register

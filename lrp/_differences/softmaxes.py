@@ -3,9 +3,10 @@
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, divide
-from lrp._differences.change import SWITCHED, Change, Multipliers, Pair
+from lrp._differences.change import SWITCHED, Change, Multipliers
 from lrp._differences.linear import multipliers
 from lrp._graph.primitives import LogSoftmax, LogSumExp, OfScores
+from lrp._linear.secants import Pair
 
 _SWAMPED = -1e6  # below this, rounding hides a masked score
 

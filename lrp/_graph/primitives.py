@@ -13,6 +13,7 @@ from lrp._base.tensors import Tensor, along, as_dtype, work_dtype
 from lrp._graph.graph import Call, Level, Node, Primitive, Value
 from lrp._linear import cells
 from lrp._linear.base import LinearMap
+from lrp._linear.patches import Patches
 from lrp._linear.pooling import Pooling
 
 
@@ -76,6 +77,8 @@ class Linear(Fused):
     label: str = "linear"
     units: tuple[int, ...] = ()  # the output's axes, from the end, that come from w, if they are not its channels
     folded: Call | None = None  # a batch norm
+    patches: Patches | None = None  # if x lists the patches of a picture
+    copies: bool = False  # whether its kernel is fixed, and only cuts out those patches
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
         x, w, *bias = tensors

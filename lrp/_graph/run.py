@@ -17,6 +17,8 @@ class Run:
     def __init__(self, graph: Graph, known: Mapping[Value, Tensor] | None = None) -> None:
         self.graph, self._tensors = graph, dict(known or {})
         self.samples: Tensor = tf.shape(next(iter(known.values())))[0] if known else None
+        self.starts_apart: Tensor = False  # whether relevance starts at a logit less the mean logit
+        self.level: Tensor | None = None  # for each sample, the share of the score that its background gives
 
     @classmethod
     def on(cls, graph: Graph, arrays: Sequence[object], known: Mapping[Value, Tensor] | None = None) -> Run:

@@ -46,7 +46,8 @@ class Convolution(LinearMap):
         return kernels.transpose(s, w, x, self.strides, str(self.padding))
 
     def affine(self, x: Tensor, w: Tensor, b: Tensor | None, rectify: bool = False) -> Tensor:
-        if not self._is_direct(x, w):
+        differs_by_position = b is not None and b.shape[:-1].num_elements() != 1
+        if differs_by_position or not self._is_direct(x, w):
             return super().affine(x, w, b, rectify)
         return kernels.convolve(x, w, self.strides, str(self.padding), lambda y: finished(y, b, rectify))
 

@@ -42,6 +42,11 @@ class Tents(Tiles):
         )
 
 
+def tiling(size: tuple[int, ...]) -> Striding:
+    """That of a step whose windows lie side by side."""
+    return Striding(size, False, lambda x: Windows(size, size, "VALID").forward(x, 1))
+
+
 def coverage(sums: Callable[[Tensor], Tensor], x: Tensor, channels_first: bool) -> Tensor:
     """The total weight that each cell of x has in these sums, for all samples and channels."""
     ones = tf.ones_like(x[:1, :1] if channels_first else x[:1, ..., :1])

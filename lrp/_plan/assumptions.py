@@ -11,7 +11,8 @@ from lrp._plan.outline import Rows
 from lrp._trace.check import Unchecked
 from lrp._trace.record import Training
 from lrp._trace.refusals import place
-from lrp.rules import ZB, AlphaBeta, Rule, ShareStride, SignedZB, ZPlus
+from lrp.rules import ZB, AlphaBeta, Rule, SignedZB, ZPlus
+from lrp.rules._base import layers_of
 
 
 class Assumption(NamedTuple):
@@ -104,9 +105,7 @@ def one_sided_top(graph: Graph, reached: Rows) -> list[str]:
 
 
 def _shares_by_what_raises(rule: Rule | None) -> bool:
-    while isinstance(rule, ShareStride):
-        rule = rule.rule
-    return isinstance(rule, ZPlus | AlphaBeta | ZB) and not isinstance(rule, SignedZB)
+    return any(isinstance(each, ZPlus | AlphaBeta | ZB) and not isinstance(each, SignedZB) for each in layers_of(rule))
 
 
 def about_signs(names: list[str]) -> Iterator[Assumption]:

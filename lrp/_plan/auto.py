@@ -9,41 +9,79 @@ from lrp._base.kinds import Kind
 from lrp._plan.plan import PlannedStep
 from lrp._plan.selectors import Because, Selector
 from lrp.rules import (
-    ZB,
     AttnLRP,
     BlendStride,
     CentredValues,
     DampSinks,
     Flat,
+    FromBackground,
+    FromLevel,
     FromZero,
     Gamma,
+    Margin,
     Rule,
+    Secant,
     ShareStride,
-    SignedZB,
+    SignedZPlus,
+    Start,
     ValueOnly,
+    WSquare,
     Z,
-    ZPlus,
 )
+
+Entries = dict[Selector, Rule]
 
 # Lower down, a large γ keeps noise out. Near the top, a small one keeps the classes apart.
 _GAMMAS = {"lowest": 1.0, "second": 0.5, "third": 0.25, "top": 0.1}
 # For a vision transformer's kernels, then its sums. So little keeps the class, and is steady only beside DampSinks.
 _TOKEN_GAMMAS = {"lower": (0.03, 1.0), "upper": (0.015, 0.5)}
-PIXELS = "its input is taken for pixels or voxels, where dark counts too (else select Gamma() for lrp.FIRST)"
+# From this depth on, one more forward pass is dear, and the z-rule on every step is noisy.
+_DEEP = 16
+_PIXELS = "its input is taken for pixels or voxels, where what stands out counts, bright or dark"
+_PATCHES = "it embeds patches, within which a map would show its kernel"
+BLURS_PIXELS = (_PIXELS, _PATCHES)  # the reasons that go with `BlendStride` on a first step
+_SIGNAL = "a signal that rests away from zero is measured from its own level"
 _SKIPS = "it skips positions, which would print a grid"
 _STRIDES = "its stride would print a pattern"
+_GATES = "gates count too, as far as the input moves them"
 
 
 @cache
 def table() -> Mapping[Selector, Rule]:
     """The first match wins. It is made once, so that its predicates compare equal."""
-    rules: dict[Selector, Rule] = {
+    return _at_the_output() | _at_the_input() | _in_between()
+
+
+def _at_the_output() -> Entries:
+    return {
+        Because(_has_rivals, "the classes are rivals, so what all logits share does not count"): Start(apart=True),
+        Because(_always, "shares that cancel exactly are shown too"): Start(),
         Because(_is_fourier, "any γ would give relevance to other frequencies"): Z(),
-        Because(_embeds_patches, "it embeds patches, within which a map would show its kernel"): BlendStride(Flat()),
+        Because(_makes_rivals, "any γ here would bring back what all logits share"): Z(),
+        Because(_names_picture, "among many classes, a feature has to say more than it would by chance"): Margin(),
+        Because(_adds_up_signal, "no class is chosen, so the value is the sum of what speaks for and against"): Z(),
     }
-    for test, why, box in (_rectifies_pixels, PIXELS, ZB()), (_reads_pixels, f"{PIXELS}; no ReLU follows", SignedZB()):
-        rules[Because(partial(_both, test, _strides_over_image), f"{why}; {_STRIDES}")] = BlendStride(box)
-        rules[Because(test, why)] = box
+
+
+def _at_the_input() -> Entries:
+    rules: Entries = {
+        Because(_copies, "it only cuts out patches, so relevance follows the cells"): WSquare(),
+        Because(_embeds_patches, _PATCHES): BlendStride(Flat()),
+    }
+    for test, why, rule in (
+        (_tests_background, f"{_PIXELS}; the background counts as far as it gives the answer alone", FromBackground()),
+        (_reads_pixels, _PIXELS, FromBackground(test=False)),
+    ):
+        rules[Because(partial(_both, test, _blends_first_stride), f"{why}; {_STRIDES}")] = BlendStride(rule)
+        rules[Because(test, why)] = rule
+    return rules | {
+        Because(partial(_classifies_signal, Kind.CONV), _SIGNAL): FromLevel(Gamma(1)),
+        Because(partial(_classifies_signal, Kind.RECURRENT), f"{_GATES}; {_SIGNAL}"): FromLevel(Secant()),
+    }
+
+
+def _in_between() -> Entries:
+    rules: Entries = {Because(partial(_is, Kind.RECURRENT), _GATES): Secant()}
     for quarter, (name, gamma) in enumerate(_GAMMAS.items()):
         test, where = partial(_is_in, quarter), f"in the {name} quarter"
         rules[Because(partial(_both, test, _strides_over_image), f"{where}; {_STRIDES}")] = BlendStride(Gamma(gamma))
@@ -52,12 +90,12 @@ def table() -> Mapping[Selector, Rule]:
     rules[Because(_projects_attention, "any γ here would forget which class the heads were asked about")] = Z()
     for half, (name, gammas) in enumerate(_TOKEN_GAMMAS.items()):
         why = f"in the {name} half of a vision transformer; γ falls towards the top"
-        for test, gamma in zip((_mixes_channels, _joins_branches), gammas, strict=True):
-            rules[Because(partial(_both, test, partial(_is_in_transformer, half)), why)] = Gamma(gamma)
+        for role, gamma in zip((_mixes_channels, _joins_branches), gammas, strict=True):
+            rules[Because(partial(_both, role, partial(_is_in_transformer, half)), why)] = Gamma(gamma)
     return rules | {
         Because(_always, "its value at 0 is a bias, which would reverse signs below 0"): FromZero(),
         Because(_skips_inputs, _SKIPS): ShareStride(Z()),
-        Because(_pools_with_overlap, "a cell that wins several windows would print a dot"): BlendStride(ZPlus()),
+        Because(_pools_with_overlap, "a cell that wins several windows would print a dot"): BlendStride(SignedZPlus()),
         Because(_normalises_tokens, "a token that has become a sink does not say where"): DampSinks(),
         Because(_adds_positions, "where a patch nearly cancels its position, it would print a dot"): Z(bias=False),
         Because(_mixes_channels, "a small γ keeps noise out without smearing the map"): Gamma(0.1),
@@ -67,7 +105,6 @@ def table() -> Mapping[Selector, Rule]:
         Because(_attends_to_grid, "constant attention weights give smoother maps of a grid"): ValueOnly(),
         Because(partial(_is, Kind.ATTENTION), "where it looks counts as well as what it reads"): AttnLRP(),
         Because(partial(_is, Kind.DENSE), "evidence for and against both count"): Z(),
-        Because(partial(_is, Kind.RECURRENT), "gates only steer; evidence for and against both count"): Z(),
     }
 
 
@@ -75,22 +112,55 @@ def _is_fourier(step: PlannedStep) -> bool:
     return step.kind is Kind.CONV and isinstance(step.layer, keras.layers.STFTSpectrogram)
 
 
+def _has_rivals(step: PlannedStep) -> bool:
+    return step.model.output.is_rivals
+
+
+def _makes_rivals(step: PlannedStep) -> bool:
+    return _has_rivals(step) and step.makes_output and step.height is not None and not step.first
+
+
+def _names_picture(step: PlannedStep) -> bool:
+    """The dense layer that gives the logits of a deep model of pictures."""
+    model = step.model
+    gives_logits = step.kind is Kind.DENSE and step.makes_output and step.height is None
+    is_for_whole_picture = step.after_picture and not model.output.has_positions
+    return _has_rivals(step) and gives_logits and is_for_whole_picture and model.depth >= _DEEP
+
+
+def _adds_up_signal(step: PlannedStep) -> bool:
+    """The convolutions of a forecaster, say, and their sums."""
+    is_in_signal = step.height is not None and not step.after_picture and not _skips_inputs(step)
+    is_linear = step.kind in (Kind.CONV, Kind.DENSE, Kind.SUM)
+    return is_in_signal and is_linear and not step.model.output.is_classes and step.model.depth < _DEEP
+
+
+def _classifies_signal(kind: Kind, step: PlannedStep) -> bool:
+    output = step.model.output
+    return step.kind is kind and step.reads_input and output.is_classes and not output.has_positions
+
+
 def _reads_pixels(step: PlannedStep) -> bool:
-    """A window that is flat along an axis, or spans it, reads a sequence: of letters of DNA, or of electrodes."""
-    if not step.first or step.window is None:
-        return False
-    axes = [(size, length or size + 1) for size, length in zip(step.window.size, step.window.lengths, strict=True)]
-    if all(size >= length for size, length in axes):  # one window for a whole, small picture
-        return sum(length > 1 for _, length in axes) > 1
-    return sum(min(2, max(step.window.size)) <= size < length for size, length in axes) > 1
+    return step.reads_input and step.window is not None and step.window.reads_picture
 
 
-def _rectifies_pixels(step: PlannedStep) -> bool:
-    return step.rectified and _reads_pixels(step)
+def _blends_first_stride(step: PlannedStep) -> bool:
+    """A shallow model's evidence is often a few pixels, which blending would smear."""
+    return _strides_over_image(step) and step.model.depth >= _DEEP
+
+
+def _tests_background(step: PlannedStep) -> bool:
+    """Where units do not rest at 0, only the background can tell what is evidence, so the test is worth its cost."""
+    model = step.model
+    return _reads_pixels(step) and not model.output.has_positions and (model.depth < _DEEP or model.is_restless)
+
+
+def _copies(step: PlannedStep) -> bool:
+    return step.copies
 
 
 def _embeds_patches(step: PlannedStep) -> bool:
-    return step.first and step.window is not None and step.window.cuts_patches
+    return step.embeds_patches and (step.in_vision_transformer or not _tests_background(step))
 
 
 def _strides_over_image(step: PlannedStep) -> bool:

@@ -15,6 +15,7 @@ from lrp._base.devices import without_tf32
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._graph.graph import Call, Graph, Value
+from lrp._graph.operations import Fill
 from lrp._graph.primitives import Input, Recurrent, Registered
 from lrp._graph.run import Run
 from lrp._plan.assumptions import (
@@ -28,10 +29,12 @@ from lrp._plan.assumptions import (
 )
 from lrp._plan.footprint import Footprint
 from lrp._plan.outline import Rows, outline
-from lrp._plan.plan import Plan
-from lrp._plan.selectors import Table, assign
+from lrp._plan.plan import Output, Plan, PlannedStep
+from lrp._plan.selectors import Table, assign, has_start, start_of
 from lrp._rewrite import rewrite
 from lrp._rewrite.head import channel_axis
+from lrp._rewrite.patches import recognise_patches
+from lrp._rewrite.split_norms import join_split_norms
 from lrp._steps.facts import Proved, prove
 from lrp._steps.find import find_steps
 from lrp._steps.preprocessing import shifts_input
@@ -44,7 +47,7 @@ from lrp._trace.record import Trace
 from lrp._trace.refusals import Refusal, refused, unsupported, without_rule
 from lrp._trace.samples import is_hand_written, reorders_samples, values_in_order
 from lrp._trace.vectorising import Cut, cut_off
-from lrp.rules import Rule
+from lrp.rules import Rule, Start
 from lrp.rules._base import is_local, runs_no_users_code
 
 
@@ -59,7 +62,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Program:
-    """All that the walk needs. The graph ends at the logits. Only the last four fields depend on the rules."""
+    """All that the walk needs. The graph ends at the logits. The fields from `rows` on depend on the rules."""
 
     graph: Graph
     class_axis: int
@@ -75,17 +78,32 @@ class Program:
     is_probability: bool  # with no head to take off, as in an average of sigmoids
     shifts_input: bool  # in its preprocessing
     cuts: Mapping[int, Cut]  # by their places, the inputs whose strings become tokens first
+    joins_parts: bool | None  # whether its steps were found as for rules with a `Start`; None if that changes none
     rows: Rows = field(default_factory=dict)  # in the order in which the model ran
     reached: Mapping[Step, Proved] = field(default_factory=dict)  # in the order in which relevance reaches them
     assumptions: Sequence[Assumption] = ()
     one_sided_top: Sequence[str] = ()
+    start_row: PlannedStep | None = None
+
+    def can_take(self, rules: Sequence[Table]) -> bool:
+        return self.joins_parts in (None, _joins_parts(rules))
+
+    def with_output(self, output: Output) -> Program:
+        rows = {step: replace(row, model=row.model._replace(output=output)) for step, row in self.outline.items()}
+        return replace(self, outline=rows)
 
     def with_rules(self, rules: Sequence[Table]) -> Program:
         rows, reached = _assigned(self.graph, self.outline, rules, self.calls)
         used = {step: row for step, row in rows.items() if step in reached}
         top = one_sided_top(self.graph, used)
         assumed = [*self.about_trace, *about_inputs(self.graph, used), *about_signs(top)]
-        return replace(self, rows=rows, reached=reached, assumptions=assumed, one_sided_top=top)
+        start = start_of(rows, rules)
+        return replace(self, rows=rows, reached=reached, assumptions=assumed, one_sided_top=top, start_row=start)
+
+    @property
+    def start(self) -> Start:
+        rule = self.start_row.rule if self.start_row else None
+        return rule if isinstance(rule, Start) else Start(apart=False, nudge=False)
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
@@ -117,11 +135,14 @@ class Program:
     def plan(self, *said: str) -> Plan:
         shown = {step: row for step, row in self.rows.items() if not step.trivial}
         unreached = {row.name for step, row in shown.items() if step not in self.reached}
-        return Plan(list(shown.values()), unreached, [*said, *(each.text for each in self.assumptions)])
+        return Plan(list(shown.values()), unreached, [*said, *(each.text for each in self.assumptions)], self.start_row)
 
 
 def build(trace: Trace, output: str | int | None, choices: Choices, sample: list[np.ndarray], copies: int) -> Program:
-    """`sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0."""
+    """`sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0.
+
+    The program has no rules yet, since they depend on what its output is taken for.
+    """
     written = replace(trace.graph, outputs=(_choose_output(trace, output),))
     refusals = refused(nodes := written.nodes())
     if unranked := [node for node in nodes if node.output.live and node.output.shape.rank is None]:
@@ -145,10 +166,14 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
             example[cut.node.output]  # while the graph still says how
     with without_tf32():  # experiments on the sample choose the steps, which must not depend on the device
         graph = rewrite(graph, example, keep_head=choices.head == "regression")
+        joined = recognise_patches(join_split_norms(graph), example)
+        has_parts = joined is not graph or any(isinstance(node.op, Fill) for node in graph.nodes())
+        joins_parts = _joins_parts(choices.rules)
+        graph = joined if joins_parts else graph
         if not graph.output.live and not refusals:
             problem = "The output does not depend on the input, so there is nothing to explain."
             raise Error(f"{problem} Choose another output.")
-        graph, steps = find_steps(graph, example)
+        graph, steps = find_steps(graph, example, fills_preprocess=joins_parts)
     rows = outline(steps)
     if refusals or failure or example is None:
         _assigned(graph, rows, choices.rules, trace.calls, refusals)
@@ -173,7 +198,13 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
         is_probability=not graph.head and is_probability(graph.output, Search(graph, example)),
         shifts_input=any(shifts_input(graph, step) for step in steps),
         cuts=cuts,
-    ).with_rules(choices.rules)
+        joins_parts=joins_parts if has_parts else None,
+    )
+
+
+def _joins_parts(rules: Sequence[Table]) -> bool:
+    """Whether a norm, a long product, patches or preprocessing that is written in parts counts as one. See `Start`."""
+    return has_start(rules)
 
 
 def _padding(trace: Trace, graph: Graph) -> Padding | None:
@@ -189,7 +220,7 @@ def _assigned(
 ) -> tuple[Rows, dict[Step, Proved]]:
     """One error lists the refusals, and the steps without a rule that relevance reaches."""
     rows = assign(rows, rules, calls)
-    reached = prove(graph, list(rows), {step: row.rule for step, row in rows.items()})
+    reached = prove(graph, list(rows), {step: row.rule for step, row in rows.items()}, _joins_parts(rules))
     stuck = [step.node for step in rows if isinstance(step, Unsupported) and step in reached]
     if refusals or stuck:
         stuck = [node for node in stuck if all(node.call is not each.call for each in refusals)]

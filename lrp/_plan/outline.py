@@ -8,45 +8,96 @@ from lrp._graph.operations import is_rectifier, moved
 from lrp._graph.primitives import Linear, Norm, Pool
 from lrp._linear.convolution import Convolution, Transposed
 from lrp._linear.pooling import Windows
-from lrp._plan.plan import PlannedStep, Window
+from lrp._plan.plan import PlannedStep, Whole, Window
+from lrp._plan.rest import is_restless
 from lrp._steps.step import Step
 
 Rows = dict[Step, PlannedStep]
 
 
 def outline(steps: list[Step]) -> Rows:
-    """The rows have no rules yet."""
+    """The rows have no rules yet, and do not say what the output is."""
+    copying = {step for step in steps if isinstance(step.node.op, Linear) and step.node.op.copies}
+    embedding = set(filter(_embeds_patches, steps)) - copying
     depths: dict[Step, int] = {}
     after: set[Step] = set()  # a convolution
     grid: set[Step] = set()  # those too, for as long as there are positions and no recurrence
     for step in steps:
-        depths[step] = max((depths[s] + (s.kind in HAS_KERNELS) for s in step.sources if s), default=0)
+        ways = (depths[s] + (s.kind in HAS_KERNELS and s not in copying) for s in step.sources if s)
+        depths[step] = max(ways, default=0)
+        convolves = step.kind is Kind.CONV or step in embedding
         has_positions = step.kind is not Kind.RECURRENT and step.node.output.shape.rank > 2
         for found, goes_on in ((after, True), (grid, has_positions)):
-            if step.kind is Kind.CONV or (goes_on and not found.isdisjoint(step.sources)):
+            if convolves or (goes_on and not found.isdisjoint(step.sources)):
                 found.add(step)
     top = 1 + max((depths[step] for step in grid if step.kind in WEIGHTED), default=0)
-    signed: set[Step | None] = set()  # whose negative outputs count
+
+    signed = _with_signs_that_count(steps)
+    last = _making_output(steps)
+    pictures = _from_on(steps, lambda step: step in embedding or _convolves_picture(step))
+    patches = _from_on(steps, embedding.__contains__)
+    token = _from_on(steps, lambda step: step in patches and _joins_constant(step))
+    since = _since_attention(steps)
+    transformer = _vision_transformer(steps, patches, since)
+    depth = max((depths[step] + 1 for step in steps if step.kind in HAS_KERNELS), default=0)
+    model = Whole(depth, is_restless(steps, grid))
+
+    def row(step: Step, name: str) -> PlannedStep:
+        return PlannedStep(
+            name,
+            step.kind,
+            step.node.call.layer,
+            step.node.call.path,
+            depth=depths[step],
+            first=step.first,
+            branches=len(step.inputs),
+            window=_window(step),
+            height=min(depths[step] / top, 1) if step in grid else None,
+            after_convolution=step in after,
+            after_patches=step in patches,
+            in_vision_transformer=step in transformer,
+            after_class_token=step in token,
+            since_attention=since.get(step),
+            rectified=step not in signed and step is not steps[-1],
+            after_picture=step in pictures,
+            reads_input=step.reads_input,
+            embeds_patches=step in embedding,
+            copies=step in copying,
+            makes_output=step in last,
+            model=model,
+        )
+
+    return dict(zip(steps, map(row, steps, _names(steps)), strict=True))
+
+
+def _with_signs_that_count(steps: list[Step]) -> set[Step | None]:
+    """The steps whose negative outputs no ReLU cuts off."""
+    signed: set[Step | None] = set()
     for step in reversed(steps):
         passes = (
             step.trivial or step.kind is Kind.MOVE or (step.kind is Kind.MAX_POOL and "Min" not in step.node.op.name)
         )
         if (step in signed or step is steps[-1]) if passes else not is_rectifier(step.node) or step.absorbed:
             signed.update(step.sources)
+    return signed
 
-    patches = _from_on(steps, lambda step: step.first and (window := _window(step)) is not None and window.cuts_patches)
-    token = _from_on(steps, lambda step: step in patches and _joins_constant(step))
-    since = _since_attention(steps)
-    transformer = _vision_transformer(steps, patches, since)
 
-    def row(step: Step, name: str) -> PlannedStep:
-        call, height = step.node.call, min(depths[step] / top, 1) if step in grid else None
-        structure = depths[step], step.first, len(step.inputs), _window(step), height, step in after
-        rectified = step not in signed and step is not steps[-1]
-        tokens = step in patches, step in transformer, step in token, since.get(step)
-        return PlannedStep(name, step.kind, call.layer, call.path, *structure, *tokens, rectified)
+def _making_output(steps: list[Step]) -> set[Step | None]:
+    found: set[Step | None] = set(steps[-1:])
+    for step in reversed(steps):
+        if step in found and (step.trivial or step.kind in (Kind.MOVE, Kind.SCALE, Kind.SUM, Kind.AVG_POOL)):
+            found.update(step.sources)
+    return found
 
-    return dict(zip(steps, map(row, steps, _names(steps)), strict=True))
+
+def _embeds_patches(step: Step) -> bool:
+    if isinstance(step.node.op, Linear) and step.node.op.patches:
+        return True
+    return step.first and (window := _window(step)) is not None and window.cuts_patches
+
+
+def _convolves_picture(step: Step) -> bool:
+    return step.kind is Kind.CONV and (window := _window(step)) is not None and window.reads_picture
 
 
 def _from_on(steps: list[Step], begins: Callable[[Step], bool]) -> set[Step]:
@@ -93,6 +144,8 @@ def _since_attention(steps: list[Step]) -> dict[Step, int]:
 
 
 def _window(step: Step) -> Window | None:
+    if isinstance(step.node.op, Linear) and (patches := step.node.op.patches):
+        return Window(patches.size, patches.size, patches.lengths, skips_inputs=False)
     map = step.node.op.map if isinstance(step.node.op, Linear | Pool) else None
     windows = map.convolution if isinstance(map, Transposed) else map
     if map is None or not isinstance(windows, Convolution | Windows):

@@ -25,6 +25,31 @@ class Window(NamedTuple):
         axes = zip(self.size, self.lengths, strict=True)
         return self.size == self.strides and sum(1 < size < (length or size + 1) for size, length in axes) > 1
 
+    @property
+    def reads_picture(self) -> bool:
+        """A window that is flat along an axis, or spans it, reads a sequence: of letters of DNA, or of electrodes."""
+        axes = [(size, length or size + 1) for size, length in zip(self.size, self.lengths, strict=True)]
+        if all(size >= length for size, length in axes):  # one window for a whole, small picture
+            return sum(length > 1 for _, length in axes) > 1
+        return sum(min(2, max(self.size)) <= size < length for size, length in axes) > 1
+
+
+class Output(NamedTuple):
+    """What the explained output is. Several linear units with no hint are neither classes nor a regression."""
+
+    is_classes: bool = False
+    is_rivals: bool = False  # classes of which one is true
+    is_regression: bool = False
+    has_positions: bool = False
+
+
+class Whole(NamedTuple):
+    """What holds for the whole model."""
+
+    depth: int  # the most CONV, DENSE and RECURRENT steps on any way from an input to the output
+    is_restless: bool  # whether it has convolutions whose units do not rest at 0
+    output: Output = Output()
+
 
 @dataclass(frozen=True, eq=False)
 class PlannedStep:
@@ -38,15 +63,21 @@ class PlannedStep:
         depth: how many CONV, DENSE and RECURRENT steps lie before it, on the longest way from an input.
         first: whether `lrp.FIRST` selects it.
         branches: how many tensors that depend on the input it reads.
-        window: the `size`, `strides`, input `lengths` and `skips_inputs` of a convolution or a pool; else None.
+        window: the `size`, `strides`, input `lengths` and `skips_inputs` of a convolution, pool or patch; else None.
         height: from 0 to 1, how far up it is among the convolutions and all that keeps their positions; else None.
         after_convolution: whether it is a convolution or comes after one.
-        after_patches: whether it is a first convolution that cuts out patches, or comes after one.
+        after_patches: whether it embeds patches, or comes after a step that does.
         in_vision_transformer: whether an attention and layer norms read those patches, before a convolution mixes them.
             That ends where they meet another input, or a layer norm that is not one step over the last axis.
         after_class_token: whether it comes after a constant has been joined to the patches.
         since_attention: the fewest steps with kernels between an attention and it; None if it comes after none.
         rectified: whether only a ReLU reads its output, at once or after a max pool.
+        after_picture: whether it is a convolution whose window moves along two or three axes, or comes after one.
+        reads_input: whether it is `first`, a recurrent layer in that place, or next after a step that `copies`.
+        embeds_patches: whether it has the first weights, and reads patches that do not overlap, however they were cut.
+        copies: whether it is a convolution with a fixed kernel that only cuts out those patches.
+        makes_output: whether no activation or kernels lie between it and the output.
+        model: the whole model's `depth`, whether it `is_restless`, and what its `output` is.
         rule: None for a step that takes no rule.
         reason: why it has that rule.
     """
@@ -66,6 +97,12 @@ class PlannedStep:
     after_class_token: bool = field(repr=False)
     since_attention: int | None = field(repr=False)
     rectified: bool = field(repr=False)
+    after_picture: bool = field(repr=False)
+    reads_input: bool = field(repr=False)
+    embeds_patches: bool = field(repr=False)
+    copies: bool = field(repr=False)
+    makes_output: bool = field(repr=False)
+    model: Whole = field(repr=False)
     rule: Rule | None = None
     reason: str = ""
 
@@ -76,13 +113,20 @@ class PlannedStep:
 class Plan:
     """The steps from the inputs to the explained output. Print it, or iterate over it."""
 
-    def __init__(self, steps: Sequence[PlannedStep], unreached: Collection[str], assumptions: Sequence[str]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[PlannedStep],
+        unreached: Collection[str],
+        assumptions: Sequence[str],
+        start: PlannedStep | None = None,
+    ) -> None:
         self._steps, self._unreached, self._assumptions = steps, unreached, assumptions
+        self._rows = [*steps, start] if start else steps
 
     @property
     def rules(self) -> dict[str, Rule]:
-        """The rule of each step that takes one, by the step's name."""
-        return {step.name: step.rule for step in self._steps if step.rule is not None}
+        """The rule of each step that takes one, by the step's name, and then any `Start`."""
+        return {step.name: step.rule for step in self._rows if step.rule is not None}
 
     def to_json(self) -> str:
         """A rule file, which `lrp.rules.from_json` reads."""
@@ -97,11 +141,11 @@ class Plan:
     def __repr__(self) -> str:
         rows = [
             (s.name, s.kind.value, describe(s.rule), s.reason + "; gets no relevance" * (s.name in self._unreached))
-            for s in self
+            for s in self._rows
         ]
         return table(("step", "kind", "rule", "why"), rows) + "".join(f"\n* {line}" for line in self._assumptions)
 
 
 def describe(rule: Rule | None) -> str:
     text = "-" if rule is None else repr(rule)
-    return text if len(text) <= 72 else text[:68] + "...)"
+    return text if len(text) <= 100 else text[:96] + "...)"

@@ -17,9 +17,10 @@ from lrp._graph.primitives import Linear
 from lrp._plan.outline import Rows
 from lrp._plan.plan import PlannedStep
 from lrp._steps.step import Step
-from lrp.rules import ZB, FromZero, Rule, ShareStride
-from lrp.rules._base import kinds_of, runs_no_users_code
+from lrp.rules import ZB, FromLevel, FromZero, Rule, Secant, Start
+from lrp.rules._base import kinds_of, layers_of, runs_no_users_code
 from lrp.rules._json import StepName
+from lrp.rules._start import START
 
 Selector = str | Kind | type | Callable[[PlannedStep], bool]
 Table = Mapping[Any, Rule]  # by selector; a mapping's type of key is invariant
@@ -53,6 +54,8 @@ def check_table(table: Table) -> None:
         if not isinstance(rule, Rule):
             fix = f"Write {rule.__name__}()." if isinstance(rule, type) else "Use one from lrp.rules."
             raise Error(f"The rule for {selector!r} is {rule!r}, which is not an instance of a rule. {fix}")
+        if isinstance(rule, Start) and not (selector == START or _is_predicate(selector)):
+            raise Error(f"{rule!r} applies to no step, and so not to {selector!r}. Pass it by itself: [rule, others].")
         if isinstance(selector, keras.Layer):
             raise Error(f"A layer itself is not a selector. Use its name, {selector.name!r}.")
         if not isinstance(selector, str | Kind) and not (_is_layer_class(selector) or _is_predicate(selector)):
@@ -84,7 +87,7 @@ def assign(rows: Rows, tables: Sequence[Table], calls: Iterable[Call]) -> Rows:
         # In a whole plan's rules a name means its step, and not the kernels inside the layer of that name.
         is_plan = all(row.name in table for step, row in open_rows.items() if step.default() is not None)
         own = {row.name: step for step, row in open_rows.items() if is_plan and row.name in table}
-        for selector in sorted(table, key=_rank):
+        for selector in sorted((each for each in table if not isinstance(table[each], Start)), key=_rank):
             rule, named = table[selector], own.get(selector)
             for step in [named] if named and named.accepts(rule) else _select(selector, rule, open_rows, calls):
                 won.setdefault(step, (rule, _reason(selector)))
@@ -100,7 +103,7 @@ def assign(rows: Rows, tables: Sequence[Table], calls: Iterable[Call]) -> Rows:
         notes = (
             reason,
             step.role and step.role.reason,
-            _UNCHANGED if step.is_shifted and not isinstance(rule, FromZero) else None,
+            _UNCHANGED if step.is_shifted and not isinstance(rule, FromZero | Secant | FromLevel) else None,
             (folded := _folded(step)) and f"{folded.layer.name} is folded in",
         )
         return replace(row, rule=rule, reason="; ".join(note for note in notes if isinstance(note, str)))
@@ -108,14 +111,28 @@ def assign(rows: Rows, tables: Sequence[Table], calls: Iterable[Call]) -> Rows:
     return {step: ruled(step, row) for step, row in rows.items()}
 
 
+def has_start(tables: Sequence[Table]) -> bool:
+    return any(isinstance(rule, Start) for table in tables for rule in table.values())
+
+
+def start_of(rows: Rows, tables: Sequence[Table]) -> PlannedStep | None:
+    """A row for the place where relevance starts, if a rule is selected for it. It has the last step's facts."""
+    if not rows:
+        return None
+    row = replace(list(rows.values())[-1], name=START, kind=Kind.START)
+    for table in tables:
+        for selector in sorted((each for each in table if isinstance(table[each], Start)), key=_rank):
+            if isinstance(selector, str) or selector(row):
+                return replace(row, rule=table[selector], reason=_reason(selector))
+    return None
+
+
 def _folded(step: Step) -> Call | None:
     return step.node.op.folded if isinstance(step.node.op, Linear) else None
 
 
 def explicit_bounds(rule: Rule | None) -> ZB | None:
-    while isinstance(rule, ShareStride):
-        rule = rule.rule
-    return rule if isinstance(rule, ZB) and rule.low is not None else None
+    return next((each for each in layers_of(rule) if isinstance(each, ZB) and each.low is not None), None)
 
 
 def is_named(call: Call, name: str) -> bool:

@@ -13,7 +13,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results.asked import Asked
-from lrp._results.fourier import check_first_rule, spectrum
+from lrp._results.fourier import check_rules, difference, spectrum
 from lrp._results.tables import as_table, is_column, optional
 
 if TYPE_CHECKING:
@@ -150,12 +150,10 @@ class Explanation:
         if len(names) != 1 or names[0] not in maps:
             fix = "Leave out `input`" if len(maps) == 1 else f"Pass one of {', '.join(maps)} as `input`"
             raise Error(f"It is not clear which input is the signal. {fix}.")
-        if len(maps) == 1:
-            check_first_rule(self.rules)
-        over_time = np.asarray(maps[names[0]]), np.asarray(nest.named(self.inputs)[names[0]])
-        relevance, amplitudes, frequencies, times = spectrum(
-            *over_time, 0 if baseline is None else baseline, sampling_rate, window, channel_axis
-        )
+        over_time, signal = np.asarray(maps[names[0]]), np.asarray(nest.named(self.inputs)[names[0]])
+        signal = difference(signal, 0 if baseline is None else baseline)
+        check_rules(self.rules, signal, channel_axis, is_only_input=len(maps) == 1)
+        relevance, amplitudes, frequencies, times = spectrum(over_time, signal, sampling_rate, window, channel_axis)
         return replace(
             self, relevance=relevance, inputs=amplitudes, features=None, frequencies=frequencies, times=times
         )

@@ -24,15 +24,14 @@ class Spectrum(NamedTuple):
 
 def spectrum(
     relevance: np.ndarray,
-    inputs: np.ndarray,
-    baseline: ArrayLike,
+    signal: np.ndarray,
     sampling_rate: float,
     window: int | None,
     channel_axis: int | None,
 ) -> Spectrum:
     rate = checked_positive("sampling_rate", sampling_rate)
     time_axis = _time_axis(relevance.shape[1:], channel_axis)
-    signal, relevance = (np.moveaxis(each, time_axis, 1) for each in (_difference(inputs, baseline), relevance))
+    signal, relevance = (np.moveaxis(each, time_axis, 1) for each in (signal, relevance))
     steps = signal.shape[1]
     length = steps if window is None else checked_count("window", window)
     if not 2 <= length <= steps:
@@ -48,15 +47,34 @@ def spectrum(
     return Spectrum(shares, amplitudes, bins * rate / length, (np.arange(0, steps, length) + (length - 1) / 2) / rate)
 
 
-def check_first_rule(rules: Mapping[str, object]) -> None:
+def check_rules(rules: Mapping[str, object], signal: np.ndarray, channel_axis: int | None, is_only_input: bool) -> None:
     """Refuse a map whose first step does not weigh by the signal, which the map of one far from zero does not show."""
     if not rules:
         return
-    from lrp.rules import ZB, Flat, WSquare  # only now, since the rules need TensorFlow
+    from lrp.rules import ZB, Flat, FromBackground, FromLevel, WSquare  # only now, since the rules need TensorFlow
+    from lrp.rules._base import layers_of
 
-    name, rule = next(iter(rules.items()))
-    if isinstance(getattr(rule, "rule", rule), ZB | Flat | WSquare):  # a rule for strides holds another
-        raise Error(f"The step '{name}' has the rule {rule!r}, whose relevance has no frequencies. {_FIX}")
+    name, first = next(iter(rules.items()))
+    if is_only_input and any(isinstance(each, ZB | Flat | WSquare) for each in layers_of(first)):
+        raise Error(f"The step '{name}' has the rule {first!r}, whose relevance has no frequencies. {_FIX}")
+    for name, rule in rules.items():
+        if not isinstance(rule, FromBackground | FromLevel):
+            continue
+        if _has_background(signal, channel_axis, keep_zero=isinstance(rule, FromLevel)):
+            raise Error(
+                f"The step '{name}' measures the signal from its own level, so its relevance has no frequencies. "
+                f"Explain it from zero, with rules=[{{{name!r}: lrp.rules.{rule.rule!r}}}, 'auto']."
+            )
+
+
+def _has_background(signal: np.ndarray, channel_axis: int | None, keep_zero: bool) -> bool:
+    import tensorflow as tf
+
+    from lrp._linear.background import background
+
+    over_time = np.moveaxis(signal, _time_axis(signal.shape[1:], channel_axis), 1)
+    cells = over_time.reshape(*over_time.shape[:2], -1)
+    return bool(np.any(background(tf.constant(cells), tf.ones(cells.shape, tf.bool), False, keep_zero).reference))
 
 
 def _time_axis(shape: tuple[int, ...], channel_axis: int | None) -> int:
@@ -75,7 +93,7 @@ def _time_axis(shape: tuple[int, ...], channel_axis: int | None) -> int:
     return 1
 
 
-def _difference(inputs: np.ndarray, baseline: ArrayLike) -> np.ndarray:
+def difference(inputs: np.ndarray, baseline: ArrayLike) -> np.ndarray:
     # The model saw both in float32, where a step may equal its baseline although it does not in float64.
     try:
         signal = inputs.astype(np.float32).astype(float)

@@ -43,7 +43,9 @@ class Proved(NamedTuple):
         return Facts(self.non_negative, self.zero_gets_nothing, self.rectified and run[self.rectified], self.factors)
 
 
-def prove(graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None]) -> dict[Step, Proved]:
+def prove(
+    graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None], joins_products: bool
+) -> dict[Step, Proved]:
     """For the steps that relevance reaches, from the output back."""
     non_negative: set[Value] = set()
     for step in steps:
@@ -54,7 +56,7 @@ def prove(graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None]
     gets_at_zero: set[Value] = set()  # may have relevance where it is 0
     reached, gets_below_zero = {graph.output}, {graph.output}
     rectified: dict[Value, Value] = {}
-    factors = count_factors(steps, rules)
+    factors = count_factors(steps, rules) if joins_products else {}
     proved = {}
     for step in (step for step in reversed(steps) if not reached.isdisjoint(step.node.outputs)):
         rule, name, output = rules[step], step.node.op.name, step.node.output

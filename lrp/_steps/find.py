@@ -22,7 +22,7 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # for the st
     import_module(f"{__package__}.{_module.name}")
 
 
-def find_steps(graph: Graph, example: Run | None) -> tuple[Graph, list[Step]]:
+def find_steps(graph: Graph, example: Run | None, fills_preprocess: bool) -> tuple[Graph, list[Step]]:
     """The steps in the order in which the model ran, and the graph with the values half-way through its nodes."""
     search, ties = Search(graph, example), count()
     steps: dict[Node, Step] = {}
@@ -40,7 +40,8 @@ def find_steps(graph: Graph, example: Run | None) -> tuple[Graph, list[Step]]:
             search.scores.update(step.inputs)
         for source in (search.graph[value] for value in step.inputs):
             heapq.heappush(pending, (-source.index, next(ties), source))
-    return search.graph, _linked(mark_preprocessing(_linked(list(reversed(steps.values())))))
+    in_order = _linked(list(reversed(steps.values())))
+    return search.graph, _linked(mark_preprocessing(in_order, fills_preprocess))
 
 
 def _linked(steps: list[Step]) -> list[Step]:

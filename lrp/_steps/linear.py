@@ -1,6 +1,6 @@
 """Steps that a rule sees as z = xW + b."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import keras
@@ -14,6 +14,7 @@ from lrp._graph import primitives
 from lrp._graph.constants import reduced_axes
 from lrp._graph.graph import Node, live
 from lrp._graph.run import Run
+from lrp._linear.background import Background, background
 from lrp._linear.base import Function, LinearMap
 from lrp._linear.dense import Centring, Diagonal
 from lrp._linear.pooling import Pooling, Reduction
@@ -97,7 +98,22 @@ class Weighted(LinearStep):
         return self.op.map.affine(as_dtype(x, w.dtype), w, bias[0] if bias else None, rectify=True)
 
     def view(self, run: Run) -> Linear:
-        return self.linear(run, self.op.map, *(run[value] for value in self.node.inputs[1:]))
+        step = self.linear(run, self.op.map, *(run[value] for value in self.node.inputs[1:]))
+        return replace(
+            step,
+            _background=partial(self.background, run),
+            _level=partial(self.level, run),
+            _starts_apart=run.starts_apart,
+            _patches=self.op.patches,
+        )
+
+    def background(self, run: Run, keep_zero: bool) -> Background:
+        x, real = as_dtype(self.x(run), relevance_dtype(self.node.output.dtype)), self.real(run)
+        if patches := self.op.patches:
+            found = background(patches.as_picture(x), patches.as_picture(real), False, keep_zero)
+            return Background(*(patches.as_patches(each, x) for each in found))
+        channels_first = self.kind is Kind.CONV and self.op.map.channel_axes(x.shape.rank) == (1,)
+        return background(x, real, channels_first, keep_zero)
 
 
 @step_for(primitives.Linear)

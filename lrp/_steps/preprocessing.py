@@ -10,7 +10,7 @@ from lrp._base.roles import Role
 from lrp._base.tensors import Tensor
 from lrp._graph.constants import literal
 from lrp._graph.graph import Graph
-from lrp._graph.operations import Interpolation
+from lrp._graph.operations import Fill, Interpolation
 from lrp._graph.primitives import BatchNorm
 from lrp._graph.run import Run
 from lrp._steps.linear import FixedWeights, Weighted
@@ -31,11 +31,19 @@ class Affine(Pass):
         return self.original.carry(run, tensors)
 
 
-def mark_preprocessing(steps: list[Step]) -> list[Step]:
+def mark_preprocessing(steps: list[Step], fills_preprocess: bool) -> list[Step]:
+    """With `fills_preprocess`, a constant that fills in missing values is preprocessing too."""
+    affine = {
+        step for step in steps if _preprocesses(step) and (fills_preprocess or not isinstance(step.node.op, Fill))
+    }
     raw: set[Step | None] = {None}
     for step in steps:
-        if _preprocesses(step) and raw.issuperset(step.sources):
+        if step in affine and raw.issuperset(step.sources):
             raw.add(step)
+    cut = set(raw)  # the same, or cut into patches by a kernel that only copies
+    for step in steps:
+        if (step in affine or (isinstance(step, Weighted) and step.op.copies)) and cut.issuperset(step.sources):
+            cut.add(step)
 
     leading: set[Step | None] = set()  # straight to weights
     before: set[Step | None] = set()  # anywhere before them
@@ -44,12 +52,14 @@ def mark_preprocessing(steps: list[Step]) -> list[Step]:
             before.update(step.sources)
         if step in before and isinstance(step.node.call.layer, keras.layers.Normalization | keras.layers.Rescaling):
             leading.add(step)  # these say themselves that they preprocess
-        if step.kind in HAS_KERNELS or (step in leading and _preprocesses(step)):
+        if step.kind in HAS_KERNELS or (step in leading and step in affine):
             leading.update(step.sources)
 
     def marked(step: Step) -> Step:
         if isinstance(step, Weighted):
-            return replace(step, first=step.sources[0] in raw)
+            return replace(step, first=step.sources[0] in raw, reads_input=step.sources[0] in cut)
+        if step.kind is Kind.RECURRENT:
+            return replace(step, reads_input=step.inputs[0] is step.node.inputs[0] and step.sources[0] in raw)
         if step not in raw or step not in leading or isinstance(step, Copy) or step.trivial:
             return step
         if isinstance(step, FixedWeights):

@@ -1,6 +1,7 @@
-"""The way back through time: gates get nothing, the signal takes all, and the rule applies to the candidate's kernels.
+"""The way back through time.
 
-Arras et al. (2017), "Explaining recurrent neural network predictions in sentiment analysis".
+Under a linear rule, gates get nothing, the signal takes all, and the rule applies to the candidate's kernels: Arras et
+al. (2017), "Explaining recurrent neural network predictions in sentiment analysis". Under `Secant`, gates count too.
 """
 
 from dataclasses import dataclass
@@ -13,11 +14,15 @@ from lrp._base.tensors import Tensor, divide
 from lrp._graph.graph import Node, live
 from lrp._graph.primitives import Recurrent
 from lrp._graph.run import Run
+from lrp._linear.background import Background, background
+from lrp._linear.cell_secants import through_time
 from lrp._linear.cells import LSTM, Cell, Weights, time_major, where_valid
+from lrp._linear.secants import Pair
+from lrp._steps import upstream
 from lrp._steps.activations import activation
 from lrp._steps.search import Search, step_for
 from lrp._steps.step import Backward, Shares, Step
-from lrp.rules import Epsilon, FromZero, Rule, Z
+from lrp.rules import Epsilon, FromLevel, FromZero, Rule, Secant, Z
 from lrp.rules._base import apply
 from lrp.rules._views import Facts, Linear
 
@@ -36,6 +41,37 @@ class Recurrence(Step):
         return Epsilon()
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
+        if isinstance(rule, FromLevel):
+            return self._by_secants(run, self.background(run, True).without(self.level(run)))
+        if isinstance(rule, Secant):
+            return self._by_secants(run, tf.zeros_like(run[self.node.inputs[0]]))
+        return self._signal_takes_all(run, rule)
+
+    def background(self, run: Run, keep_zero: bool) -> Background:
+        x, mask = (run[value] for value in self.node.inputs[:2])
+        real = upstream.real_cells(run, self.inputs[0], self.sources[0])
+        return background(x, where_valid(mask, real, False), False, keep_zero)
+
+    def _by_secants(self, run: Run, reference: Tensor) -> Backward:
+        """What does not depend on the model's input is the same in both runs."""
+        now = [run[value] for value in self.node.inputs]
+        then = [reference if self.node.inputs[0].live else now[0], *now[1:5]]
+        then += [tf.zeros_like(run[state]) if state.live else run[state] for state in self.node.inputs[5:]]
+        x, valid, _, _, _, *initial = map(Pair, now, then)
+        after = list(map(Pair, (run[y] for y in self.node.outputs), self.node.op.compute(*then)))
+
+        def backward(*relevance: Tensor | None) -> Shares:
+            arrived = [None if r is None else divide(r, y.now) for r, y in zip(relevance, after, strict=True)]
+            to_x, _, to_states = through_time(self.cell, Weights(*now[2:5]), x, valid, initial, after, arrived)
+            operands = zip((self.node.inputs[0], *self.node.inputs[5:]), (x, *initial), (to_x, *to_states), strict=True)
+            return Shares(
+                [tf.ensure_shape(m * ends.delta, value.shape) for value, ends, m in operands if value.live],
+                lambda: sum(tf.reduce_sum(m * y.then) for m, y in zip(arrived, after, strict=True) if m is not None),
+            )
+
+        return backward
+
+    def _signal_takes_all(self, run: Run, rule: Rule) -> Backward:
         cell = self.cell
         x, mask, *rest = (run[value] for value in self.node.inputs)
         weights, initial = Weights(*rest[:3]), rest[3:]

@@ -6,13 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
+import tensorflow as tf
+
 from lrp._base.kinds import Kind
 from lrp._base.roles import Role
-from lrp._base.tensors import Tensor, unbroadcast
+from lrp._base.tensors import Tensor, relevance_dtype, unbroadcast
 from lrp._graph.graph import Node, Value
 from lrp._graph.operations import Identity, Selection
 from lrp._graph.run import Run
-from lrp.rules._base import Rule, kinds_of
+from lrp._linear.background import Background
+from lrp.rules import FromBackground, FromLevel, Secant
+from lrp.rules._base import Rule, kinds_of, layers_of
 from lrp.rules._views import Facts
 
 
@@ -39,6 +43,7 @@ class Step:
     sources: Sequence[Step | None] = field(default=(), repr=False)  # what made each input; None for the model's own
     role: Role | None = None
     first: bool = False  # whether it has the first weights after an input
+    reads_input: bool = False  # whether it has the first kernels that do more than copy, recurrent ones included
     is_shifted: bool = False  # whether it has an activation that is not 0 at 0
 
     @property
@@ -55,6 +60,9 @@ class Step:
         return None
 
     def accepts(self, rule: Rule) -> bool:
+        if any(isinstance(each, FromBackground | FromLevel) for each in layers_of(rule)):
+            *_, inner = layers_of(rule)
+            return self.reads_input and isinstance(inner, Secant) == (self.kind is Kind.RECURRENT)
         return self.is_shifted if Kind.ACTIVATION in kinds_of(rule) else self.kind in kinds_of(rule)
 
     def receivers(self, rule: Rule | None) -> Sequence[Value]:
@@ -67,6 +75,18 @@ class Step:
 
     def prepare_without_rule(self, run: Run) -> Backward:
         raise NotImplementedError
+
+    def background(self, run: Run, keep_zero: bool) -> Background:
+        """That of its first input, for a step that `reads_input`."""
+        raise NotImplementedError
+
+    def level(self, run: Run) -> Tensor:
+        """For each row of its first input, the share of the score that the background has proved to give."""
+        assert run.level is not None
+        rows = tf.shape(run[self.inputs[0]])[0]  # inside TimeDistributed, a sample has several
+        return tf.cast(
+            tf.gather(run.level, tf.range(rows) * run.samples // rows), relevance_dtype(self.node.output.dtype)
+        )
 
     def carry(self, run: Run, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         """The outputs for other inputs, with masks and indices as they are."""

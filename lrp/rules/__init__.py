@@ -7,6 +7,7 @@ positive and negative contributions xw. Where a denominator is 0, the result is 
 import sys as _sys
 
 from lrp._base.tensors import divide as divide
+from lrp.rules._background import *  # noqa: F403
 from lrp.rules._base import BUILT_IN as _BUILT_IN
 from lrp.rules._base import Rule as Rule
 from lrp.rules._basic import *  # noqa: F403
@@ -16,6 +17,7 @@ from lrp.rules._nonlinear import *  # noqa: F403
 from lrp.rules._norms import *  # noqa: F403
 from lrp.rules._signed import *  # noqa: F403
 from lrp.rules._sizes import *  # noqa: F403
+from lrp.rules._start import *  # noqa: F403
 from lrp.rules._views import Linear as Linear
 
 _sys.modules[f"{__name__}._linear"] = _sys.modules[__name__]  # where older pickles look for the linear rules

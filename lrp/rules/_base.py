@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -65,6 +65,13 @@ def kinds_of(rule: Rule) -> frozenset[kinds.Kind]:
     return rule._kinds
 
 
+def layers_of(rule: object) -> Iterator[Rule]:
+    """The rule, then each rule that it is wrapped around."""
+    while isinstance(rule, Rule):
+        yield rule
+        rule = getattr(rule, "rule", None)
+
+
 def is_built_in(rule: Rule) -> bool:
     return BUILT_IN.get(type(rule).__name__) is type(rule)
 
@@ -93,12 +100,16 @@ def apply(rule: Rule, step: Linear, relevance: Tensor) -> Shared:
     return inputs, bias
 
 
-def cheapest(rule: Rule, step: Linear, facts: Facts) -> Form:
-    def plain(relevance: Tensor) -> tuple[Tensor, Callable[[], Tensor | None]]:
+def plain_form(rule: Rule, step: Linear) -> Form:
+    def form(relevance: Tensor) -> tuple[Tensor, Callable[[], Tensor | None]]:
         inputs, bias = apply(rule, step, relevance)
         return inputs, lambda: bias
 
-    return (rule._cheaper(step, facts) if is_built_in(rule) else None) or plain
+    return form
+
+
+def cheapest(rule: Rule, step: Linear, facts: Facts) -> Form:
+    return (rule._cheaper(step, facts) if is_built_in(rule) else None) or plain_form(rule, step)
 
 
 def cheaper_sum(rule: Rule, terms: Terms, facts: Facts) -> Form | None:

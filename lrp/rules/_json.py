@@ -8,9 +8,9 @@ from typing import Any
 from lrp._base.errors import Error
 from lrp._base.kinds import SELECTABLE, Kind
 from lrp.rules._base import BUILT_IN, Rule, is_built_in
-from lrp.rules._sizes import ShareStride
 
-FORMAT, VERSION = "lrp-rules", 1
+FORMAT = "lrp-rules"
+VERSION = 2  # it adds rules to version 1, whose files mean what they always did
 
 
 class StepName(str):
@@ -31,10 +31,10 @@ def from_json(text: str | bytes) -> dict[str | Kind, Rule]:
     except (ValueError, TypeError, RecursionError) as error:
         raise Error(f"The rules are not valid JSON ({error}). Pass the text that plan.to_json() returns.") from None
     if not isinstance(data, dict) or data.get("format") != FORMAT or not isinstance(data.get("rules"), list):
-        raise Error(f'This is not a rule file. Write it as {{"format": "{FORMAT}", "version": 1, "rules": [...]}}.')
-    if data.get("version") != VERSION:
+        raise Error(f'This is not a rule file. Write it as {{"format": "{FORMAT}", "version": 2, "rules": [...]}}.')
+    if data.get("version") not in range(1, VERSION + 1):
         raise Error(
-            f"The rule file has version {data.get('version')!r}, and this release reads version {VERSION}. "
+            f"The rule file has version {data.get('version')!r}, and this release reads up to {VERSION}. "
             "Correct the version, or upgrade lrp."
         )
     rules: dict[str | Kind, Rule] = {}
@@ -65,8 +65,8 @@ def _encode(rule: Rule) -> dict[str, object]:
     if not is_built_in(rule):
         raise Error(f"{name} is not a built-in rule, so it cannot be written as JSON. Pass it in Python instead.")
     options = {field.name: getattr(rule, field.name) for field in fields(rule)}
-    if isinstance(rule, ShareStride):
-        options = {"inner": _encode(rule.rule)}
+    if "rule" in options:
+        options = {"inner": _encode(options.pop("rule")), **options}
     return {"rule": name, **options}
 
 
@@ -79,5 +79,5 @@ def _decode(entry: object) -> Rule:
     if unknown := [option for option in options if option not in known]:
         raise Error(f"{name} has no option {unknown[0]!r}. Its options are {known}; use only those.")
     if "inner" in options:
-        options = {"rule": _decode(options["inner"])}
+        options["rule"] = _decode(options.pop("inner"))
     return BUILT_IN[name](**options)

@@ -1,19 +1,20 @@
 """The rules that treat positive and negative contributions differently."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import tensorflow as tf
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide, negative, positive
+from lrp._linear.pooling import Pooling
 from lrp.rules import _checks
 from lrp.rules._base import Form, Rule, Shared
 from lrp.rules._contributions import Contributions, bias, by_terms, output_and_bias
 from lrp.rules._views import Facts, Linear, Terms
 
-__all__ = ["AlphaBeta", "Gamma", "ZPlus"]
+__all__ = ["AlphaBeta", "Gamma", "SignedZPlus", "ZPlus"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,28 @@ class ZPlus(Rule):
 
     def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form:
         return by_terms(list(map(positive, terms.x)), positive(terms.b) if self.bias and terms.b is not None else None)
+
+    def _is_proportional(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class SignedZPlus(Rule):
+    """z⁺ where an output has a positive contribution, and else Rᵢ = Σⱼ (xᵢwᵢⱼ)⁻ / Nⱼ · Rⱼ.
+
+    For max pools, where it shares among the cells that have the sign of their window's maximum. z⁺ alone would drop
+    the relevance of a negative one. The bias takes nothing. It is this library's own, and has no paper.
+    """
+
+    def propagate(self, step: Linear, relevance: Tensor) -> Tensor:
+        plus, minus = Contributions.positive(step), Contributions.negative(step)
+        total = plus.sum()
+        unplaced = tf.where(total == 0, relevance, 0)
+        return plus.shares(divide(relevance, total)) + minus.shares(divide(unplaced, minus.sum()))
+
+    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
+        is_plain = facts.non_negative and isinstance(step._map, Pooling)  # whose weights are positive
+        return ZPlus()._cheaper(step, facts) if is_plain else None
 
     def _is_proportional(self) -> bool:
         return True
@@ -116,9 +139,10 @@ class Gamma(Rule):
         )
 
     def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
-        x, w, b, gamma, rectified = step.x, step.w, step.b, self.gamma, facts.rectified is not None
         if not self.bias:
-            return None
+            unbiased = replace(step, b=tf.zeros([], step.x.dtype), _z=lambda: step.forward(step.x, step.w))
+            return Gamma(self.gamma)._cheaper(unbiased, Facts(facts.non_negative))
+        x, w, b, gamma, rectified = step.x, step.w, step.b, self.gamma, facts.rectified is not None
         if facts.non_negative and rectified:
             return Contributions(step, ((x, self._favoured(w)),)).in_proportion(self._favoured(b))
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from lrp._base.errors import Error
+from lrp._base.kinds import Kind
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide
-from lrp._linear.base import Striding
-from lrp._linear.strides import Tents, Tiles, coverage
+from lrp._linear.base import Masked, Striding
+from lrp._linear.strides import Tents, Tiles, coverage, tiling
 from lrp.rules._base import Form, Rule, Shared, apply, cheapest, is_local, is_proportional
 from lrp.rules._contributions import by_terms
 from lrp.rules._signed import ZPlus
@@ -47,7 +48,7 @@ class ShareStride(Rule):
     rule: Rule = ZPlus()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rule, Rule) or self.rule._kinds != self._kinds:
+        if not isinstance(self.rule, Rule) or Kind.CONV not in self.rule._kinds:
             name = type(self).__name__
             raise Error(f"{name} got rule={self.rule!r}. Give a rule for linear steps, such as Gamma().")
 
@@ -71,16 +72,27 @@ class ShareStride(Rule):
         return is_local(self.rule, first)
 
     def _shared(self, step: Linear, relevance: Tensor, size: Tensor) -> Tensor:
+        real = step._map.real if isinstance(step._map, Masked) else None
+        if patches := step._patches:
+            pictures = (None if a is None else patches.as_picture(a) for a in (relevance, size, real))
+            return patches.as_patches(self._in_windows(tiling(patches.size), *pictures), step.x)
         striding = step._map.striding()
         if striding is None or max(striding.strides) == 1:
             return relevance
-        (windows, x), totals = self._claims(step, striding, size), Tiles(striding).forward(relevance, 1)
-        return x * windows.transpose(divide(totals, windows.forward(x, 1)), 1, step.x)
+        return self._in_windows(striding, relevance, size, real)
 
-    def _claims(self, step: Linear, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
+    def _in_windows(self, striding: Striding, relevance: Tensor, size: Tensor, real: Tensor | None) -> Tensor:
+        """`real` marks the cells that are no padding, if there is any."""
+        windows, claims = self._claims(striding, size)
+        if real is not None:
+            claims = tf.where(real, claims, 0)
+        totals = Tiles(striding).forward(relevance, 1)
+        return claims * windows.transpose(divide(totals, windows.forward(claims, 1)), 1, size)
+
+    def _claims(self, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
         """The windows that share, and each input's claim in them."""
         # The floor lets a window of zeros share evenly what a rule such as Flat put there.
-        return Tiles(striding), step._real(size + 1e-30, 0)
+        return Tiles(striding), size + 1e-30
 
 
 @dataclass(frozen=True)
@@ -92,11 +104,11 @@ class BlendStride(ShareStride):
     that the step never reads gets nothing. It is this library's own, and has no paper.
     """
 
-    def _claims(self, step: Linear, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
+    def _claims(self, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
         tents, first = Tents(striding), striding.channels_first
         if is_proportional(self.rule):
-            claims = super()._claims(step, striding, size)[1]
+            claims = super()._claims(striding, size)[1]
         else:
-            claims = step._real(tf.sign(coverage(striding.window_sums, step.x, first)), 0)
+            claims = tf.sign(coverage(striding.window_sums, size, first))
         # Fewer tents reach a cell at the border, which would fade.
-        return tents, claims / coverage(lambda x: tents.forward(x, 1), step.x, first)
+        return tents, claims / coverage(lambda x: tents.forward(x, 1), size, first)

@@ -1,13 +1,15 @@
 """What a rule sees of a step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, per_sample
+from lrp._linear.background import Background
 from lrp._linear.base import LinearMap, Masked
+from lrp._linear.patches import Patches
 
 Route = Callable[[Tensor], Tensor]
 Bound = float | tuple["Bound", ...] | None
@@ -41,6 +43,10 @@ class Linear:
     _map: LinearMap
     _samples: Tensor
     _input_bounds: Callable[[Bound, Bound], tuple[Tensor, Tensor]] | None = None
+    _background: Callable[[bool], Background] | None = None  # that of x, given whether zero means at rest
+    _level: Callable[[], Tensor] | None = None  # for each row of x, the share of the score that is its background's
+    _starts_apart: Tensor = False  # whether relevance started at a logit less the mean logit
+    _patches: Patches | None = None  # if x lists the patches of a picture
 
     @cached_property
     def z(self) -> Tensor:
@@ -70,9 +76,7 @@ class Linear:
 def without_padding(step: Linear, real: Tensor) -> Linear:
     """Padding is constant, so whatever it adds is part of the bias."""
     b = step.b + step.forward(tf.where(~real & tf.math.is_finite(step.x), step.x, 0), step.w)
-    return Linear(
-        tf.where(real, step.x, 0), step.w, b, step._z, Masked(step._map, real), step._samples, step._input_bounds
-    )
+    return replace(step, x=tf.where(real, step.x, 0), b=b, _map=Masked(step._map, real))
 
 
 @dataclass(frozen=True)

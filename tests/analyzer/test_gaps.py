@@ -52,7 +52,7 @@ def test_a_gap_that_is_filled_from_other_cells_hands_them_its_relevance():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("rules", ["auto", "epsilon_gamma_box"])
+@pytest.mark.parametrize("rules", ["auto", [lrp.rules.Start(), "epsilon_gamma_box"]])
 def test_a_fill_is_preprocessing(rules):
     body = randomize(chain((6, 6, 2), layers.Conv2D(3, 3, activation="relu"), layers.Flatten(), layers.Dense(1)))
     model, x = chain((6, 6, 2), Custom(ops.nan_to_num), body), noise(2, 6, 6, 2)

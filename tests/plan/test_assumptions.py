@@ -126,9 +126,10 @@ def test_nor_is_a_block_with_a_norm_whose_own_default_is_training():
     assert "training" not in str(lrp.Analyzer(chain((2,), Block(), dense([1, 2]))).plan())
 
 
-def test_one_hot_channels_are_not_taken_for_pixels():
-    model = chain((4, 4, 2), layers.Conv2D(2, 2, activation="relu"), layers.Flatten(), layers.Dense(1))
-    stripe = np.tile([1, 1, 0, 0], (1, 4, 1))
+def test_one_hot_channels_are_refused_where_a_stride_would_spread_relevance_over_absent_values():
+    body = [layers.Conv2D(2, 1) for _ in range(15)]
+    model = chain((6, 6, 2), layers.Conv2D(2, 3, 2), *body, layers.Flatten(), layers.Dense(1))
+    stripe = np.tile([1, 1, 0, 0, 0, 0], (1, 6, 1))
     assert lrp.explain(model, np.stack([stripe, stripe], -1)).relevance.any()
     with pytest.raises(lrp.UnsupportedError, match="one-hot"):
         lrp.explain(model, np.stack([stripe, 1 - stripe], -1))

@@ -5,19 +5,21 @@ from functools import partial
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from keras import layers, ops
 
 import lrp
 from lrp.rules import (
-    ZB,
     AttnLRP,
     BlendStride,
     CentredValues,
     DampSinks,
     Epsilon,
     Flat,
+    FromBackground,
+    FromLevel,
     Gamma,
+    Margin,
+    Secant,
     ShareStride,
     ValueOnly,
     WinnerTakesAll,
@@ -32,7 +34,7 @@ def chosen(model, kind):
 
 def stack(rank, names="abcd"):
     convolutions = [getattr(layers, f"Conv{rank}D")(2, 2, activation="relu", name=name) for name in names]
-    return chain((*[6] * rank, 1), *convolutions, layers.Flatten(), layers.Dense(3))
+    return chain((*[6] * rank, 1), *convolutions, layers.Flatten(), layers.Dense(3, "softmax"))
 
 
 class ClassToken(keras.Layer):
@@ -44,10 +46,26 @@ def attention(x):
     return x + layers.MultiHeadAttention(1, 2)(x, x)
 
 
-@pytest.mark.parametrize(("rank", "first"), [(1, Gamma(1)), (2, ZB()), (3, ZB())])
-def test_gamma_falls_with_depth_and_only_pixels_get_a_box(rank, first):
+@pytest.mark.parametrize(("rank", "first"), [(1, FromLevel()), (2, FromBackground()), (3, FromBackground())])
+def test_gamma_falls_with_depth_and_the_first_step_depends_on_what_it_reads(rank, first):
     assert chosen(stack(rank), lrp.CONV) == [first, Gamma(0.5), Gamma(0.25), Gamma(0.1)]
     assert chosen(stack(rank), lrp.DENSE) == [Z()]
+
+
+def test_a_forecaster_adds_up_what_speaks_for_and_against():
+    model = chain((6, 1), layers.Conv1D(2, 2, activation="relu"), layers.Conv1D(2, 2), layers.Flatten(), dense([1] * 8))
+    assert chosen(model, lrp.CONV) == [Z(), Z()]
+
+
+def test_a_deep_model_of_pictures_is_not_run_twice_and_shares_its_margin():
+    def deep(activation):
+        body = [layers.Conv2D(2, 1, activation=activation) for _ in range(14)]
+        return chain((5, 5, 1), layers.Conv2D(2, 3, 2), *body, layers.Flatten(), layers.Dense(3, "softmax"))
+
+    model = deep("relu")
+    assert chosen(model, lrp.CONV)[0] == BlendStride(FromBackground(test=False))
+    assert chosen(model, lrp.DENSE) == [Margin()]
+    assert chosen(deep("sigmoid"), lrp.CONV)[0] == BlendStride(FromBackground())
 
 
 def test_names_make_no_difference():
@@ -65,10 +83,11 @@ def test_only_hidden_steps_that_skip_positions_are_shared():
         layers.Conv1D(2, 3, 2),
         layers.MaxPooling1D(1, 2),
         layers.Conv1D(2, 2, 2),
-        layers.Conv1D(2, 1, 2),
+        layers.Conv1D(2, 1, 2, activation="relu"),
         layers.Flatten(),
+        layers.Dense(2, "softmax"),
     )
-    assert chosen(model, lrp.CONV) == [Gamma(1), Gamma(0.5), Gamma(0.25), ShareStride(Gamma(0.1))]
+    assert chosen(model, lrp.CONV) == [FromLevel(), Gamma(0.5), Gamma(0.25), ShareStride(Gamma(0.1))]
     assert chosen(model, lrp.MAX_POOL) == [WinnerTakesAll(), ShareStride(Z())]
 
 
@@ -91,7 +110,8 @@ def test_overlapping_windows_with_a_stride_print_no_pattern():
     """Windows of 3 with a stride of 2 read every other cell twice."""
     ones = {"kernel_initializer": "ones", "use_bias": False, "activation": "relu"}
     stem = layers.Conv2D(1, 3, 2, **ones), layers.MaxPooling2D(3, 2), layers.Conv2D(1, 3, 2, **ones)
-    model, x = chain((79, 79, 1), *stem, layers.GlobalAveragePooling2D()), np.ones((1, 79, 79, 1))
+    depth = [layers.Conv2D(1, 1, **ones) for _ in range(14)]
+    model, x = chain((79, 79, 1), *stem, *depth, layers.GlobalAveragePooling2D()), np.ones((1, 79, 79, 1))
     x[0, 0, 0] = 0  # the box needs two values
     smooth, dotted = (relevance(model, x, rules)[0, 28:52, 28:52] for rules in ("auto", "epsilon_plus"))
     assert np.ptp(smooth) < 1e-3 * smooth.mean()
@@ -105,10 +125,9 @@ def test_attention_is_constant_over_patches_but_not_over_words():
     token = chain((4, 4, 1), layers.Conv2D(2, 2, 2), layers.Reshape((4, 2)), ClassToken(), attention, lambda x: x[:, 0])
     assert set(chosen(token, lrp.ATTENTION)) == {CentredValues()}
     assert set(chosen(patches, lrp.ATTENTION)) == {ValueOnly()}
-    assert chosen(patches, lrp.CONV) == [BlendStride(Flat())]
-    signal = chain((8, 1), layers.Conv1D(2, 2, 2), *head[:1], layers.Flatten())
+    signal = chain((8, 1), layers.Conv1D(2, 2, 2), *head[:1], layers.Flatten(), layers.Dense(1, "sigmoid"))
     assert set(chosen(signal, lrp.ATTENTION)) == {ValueOnly()}
-    assert set(chosen(signal, lrp.DENSE)) == {Gamma(0.1)}
+    assert set(chosen(signal, lrp.DENSE)[:-1]) == {Gamma(0.1)}
     assert chosen(signal, lrp.SUM) == [Gamma(4)]
     assert set(chosen(words, lrp.ATTENTION)) == {AttnLRP()}
     assert chosen(words, lrp.SUM) == [Z()]
@@ -132,6 +151,7 @@ def transformer(dtype="float32", **options):
 
 def test_a_vision_transformer_has_rules_of_its_own_and_other_models_of_patches_do_not():
     model, mixer = transformer(), patch_model(lambda x: layers.Conv1D(8, 3, padding="same")(x))
+    assert chosen(model, lrp.CONV) == [BlendStride(Flat())]
     lower, upper = Gamma(0.03), Gamma(0.015)
     assert chosen(model, lrp.DENSE) == [*[lower] * 3, Z(), lower, *[upper] * 3, Z(), upper]
     assert chosen(model, lrp.SUM) == [Z(bias=False), Gamma(1), *[Gamma(0.5)] * 3]
@@ -147,26 +167,21 @@ def test_positions_are_found_after_a_longer_embedding():
     assert chosen(model, lrp.NORM) == [*[DampSinks()] * 5, Z()]
 
 
-def in_two_steps(x):
-    return tf.nn.batch_normalization(x, *tf.nn.moments(x, [-1], keepdims=True), None, None, 1e-3)
-
-
 @pytest.mark.parametrize(
     "options",
     [
-        lambda: {"norm": partial(layers.Lambda, in_two_steps)},
         lambda: {"norm": partial(layers.LayerNormalization, 1)},
         lambda: {"norm": layers.BatchNormalization},
         lambda: {"stem": [layers.LayerNormalization(), layers.DepthwiseConv2D(3, padding="same")]},
     ],
-    ids=["a norm in two steps", "a norm over another axis", "batch norms", "a CNN below the attention"],
+    ids=["a norm over another axis", "batch norms", "a CNN below the attention"],
 )
 def test_without_sinks_to_damp_the_gamma_stays_large(options):
     model = transformer(**options())
     assert set(chosen(model, lrp.NORM)) == {Z()}
     assert chosen(model, lrp.DENSE) == [*[Gamma(0.1)] * 3, Z(), Gamma(0.1)] * 2
     assert chosen(model, lrp.SUM)[-1] == Gamma(0.5)
-    assert np.abs(lrp.explain(model, noise(2, 6, 6, 1)).relevance).max() > 0
+    assert np.abs(lrp.explain(model, noise(2, 6, 6, 1), 0).relevance).max() > 0
 
 
 def test_a_mask_on_the_scores_or_another_norm_in_the_head_does_not_end_a_vision_transformer():
@@ -174,6 +189,7 @@ def test_a_mask_on_the_scores_or_another_norm_in_the_head_does_not_end_a_vision_
         def __init__(self):
             super().__init__()
             self.patches, self.mix = layers.Conv2D(8, 2, 2), layers.Dense(8)
+            self.last = layers.GroupNormalization(2)
             self.norms = [layers.LayerNormalization() for _ in range(2)]
 
         def call(self, inputs):
@@ -181,10 +197,10 @@ def test_a_mask_on_the_scores_or_another_norm_in_the_head_does_not_end_a_vision_
             for norm in self.norms:
                 y = norm(x)
                 x += self.mix(ops.softmax(y @ ops.swapaxes(y, 1, 2) + (1 - mask[:, None]) * -1e9) @ y)
-            return in_two_steps(ops.mean(x, 1))
+            return self.last(ops.mean(x, 1))
 
     plan = lrp.Analyzer(Masked()).plan([noise(1, 4, 4, 1), batch([1, 1, 1, 0])])
-    assert [step.rule for step in plan if step.kind is lrp.NORM] == [DampSinks(), DampSinks(), Z(), Z()]
+    assert [step.rule for step in plan if step.kind is lrp.NORM] == [DampSinks(), DampSinks(), Z()]
 
 
 def test_words_that_join_the_patches_end_the_vision_transformer_so_that_their_padding_changes_nothing():
@@ -202,15 +218,16 @@ def test_words_that_join_the_patches_end_the_vision_transformer_so_that_their_pa
     assert_same(padded.relevance[0], short.relevance[0])
 
 
-def test_tables_and_recurrent_layers_get_the_z_rule_and_a_reason():
-    sequence = [keras.Input((5, 2)), layers.GRU(2, return_sequences=True), layers.Dense(2), layers.Flatten()]
-    for model in (chain((3,), layers.Dense(2, "relu"), layers.Dense(2)), keras.Sequential(sequence)):
-        steps = [step for step in lrp.Analyzer(model).plan() if step.rule]
-        assert [step.rule for step in steps] == [Z()] * 2
-        assert all("for and against" in step.reason for step in steps)
+def test_tables_get_the_z_rule_and_recurrent_layers_their_secants():
+    def sequence(activation):
+        return chain((5, 2), layers.GRU(2, return_sequences=True), layers.LSTM(2), layers.Dense(1, activation))
+
+    assert chosen(chain((3,), layers.Dense(2, "relu"), layers.Dense(2)), lrp.DENSE) == [Z(), Z()]
+    assert chosen(sequence(None), lrp.RECURRENT) == [Secant(), Secant()]
+    assert chosen(sequence("sigmoid"), lrp.RECURRENT) == [FromLevel(Secant()), Secant()]
 
 
-def test_without_biases_a_residual_network_conserves_relevance():
+def test_without_biases_or_a_background_a_residual_network_conserves_relevance():
     def convolution(size, stride=1):
         return layers.Conv2D(3, size, stride, "same", use_bias=False)
 
@@ -219,7 +236,8 @@ def test_without_biases_a_residual_network_conserves_relevance():
 
     body = convolution(3, 2), layers.ReLU(), layers.MaxPooling2D(3, 2, "same"), block, block
     model = randomize(chain((26, 26, 3), *body, layers.GlobalAveragePooling2D(), layers.Dense(2, use_bias=False)))
-    assert_conserved(lrp.explain(model, noise(2, 26, 26, 3)))
+    x = noise(2, 26, 26, 3)
+    assert_conserved(lrp.explain(model, x - np.median(x, (1, 2), keepdims=True)))
 
 
 def test_attention_pooling_after_a_convolution_conserves_relevance():
@@ -231,20 +249,21 @@ def test_attention_pooling_after_a_convolution_conserves_relevance():
     assert_conserved(lrp.explain(model, noise(2, 6, 2)))
 
 
-def test_a_hand_written_1d_convolution_gets_no_box():
-    model = chain((6, 2), layers.Lambda(lambda x: ops.conv(x, noise(2, 2, 3)), output_shape=(5, 3)), layers.Flatten())
-    assert chosen(model, lrp.CONV) == [Gamma(1)]
+def test_a_hand_written_1d_convolution_reads_a_signal():
+    convolution = layers.Lambda(lambda x: ops.conv(x, noise(2, 2, 3)), output_shape=(5, 3))
+    assert chosen(chain((6, 2), convolution, layers.Flatten(), layers.Dense(1, "sigmoid")), lrp.CONV) == [FromLevel()]
 
 
 @pytest.mark.parametrize(("shape", "window"), [((1, 12, 4), (1, 3)), ((4, 12, 1), (4, 3)), ((8, 12, 1), (1, 5))])
-def test_a_sequence_in_a_2d_convolution_gets_no_box(shape, window):
-    assert chosen(chain(shape, layers.Conv2D(2, window, padding="same"), layers.Flatten()), lrp.CONV) == [Gamma(1)]
+def test_a_sequence_in_a_2d_convolution_is_a_signal(shape, window):
+    model = chain(shape, layers.Conv2D(2, window, padding="same"), layers.Flatten(), layers.Dense(1, "sigmoid"))
+    assert chosen(model, lrp.CONV) == [FromLevel()]
 
 
-def test_one_hot_letters_under_the_box_get_a_warning():
+def test_absent_letters_get_nothing_even_in_a_model_of_pictures():
     x = np.eye(4)[[0, 3, 1, 1, 2, 0]].T[None, ..., None]
-    with pytest.warns(UserWarning, match="one-hot"):
-        lrp.explain(chain((4, 6, 1), layers.Conv2D(2, 2), layers.Flatten()), x)
+    got = lrp.explain(chain((4, 6, 1), layers.Conv2D(2, 2), layers.Flatten(), layers.Dense(1)), x).relevance
+    np.testing.assert_array_equal(got != 0, x)
 
 
 def test_the_default_map_scales_with_the_data_and_a_swamping_epsilon_warns():
@@ -265,7 +284,7 @@ def test_blended_strides_give_the_same_map(how):
         return randomize(chain(shape, *stem, *body, layers.GlobalAveragePooling2D(dtype=dtype), dtype=dtype))
 
     plain, x = lrp.Analyzer(build()), noise(2, 17, 22, 2)
-    assert sum(isinstance(step.rule, BlendStride) for step in plain.plan()) == 3
+    assert sum(isinstance(step.rule, BlendStride) for step in plain.plan()) == 2
     other = {
         "any size": lambda: lrp.Analyzer(build((None, None, 2))),
         "compiled by XLA": lambda: lrp.Analyzer(plain.model, jit_compile=True),

@@ -150,7 +150,7 @@ GATES = {
 def test_a_gate_gets_nothing(name):
     x, g = keras.Input((4, 4, 2)), keras.Input((4, 4, 2))
     model = keras.Model([x, g], x * GATES[name](g))
-    assert list(lrp.Analyzer(model).plan().rules.values())[-1] == rules.SignalTakesAll()
+    assert list(lrp.Analyzer(model).plan())[-1].rule == rules.SignalTakesAll()
 
 
 @pytest.mark.parametrize("function", [ops.relu6, ops.tanh, ops.silu, ops.softplus, ops.exp])

@@ -46,7 +46,12 @@ CASES = {
 
 
 def test_every_pass_has_a_case():
-    assert {*CASES, passes.strip_head} == set(passes.PASSES)
+    with_tests_of_their_own = {
+        passes.strip_head,
+        passes.follow_detections,
+        passes.spell_out_sparse_sums,
+    }
+    assert {*CASES, *with_tests_of_their_own} == set(passes.PASSES)
 
 
 @pytest.mark.parametrize("each", CASES, ids=lambda each: each.__name__)

@@ -24,6 +24,8 @@ RULES = [
     rules.AlphaBeta(2, 1),
     rules.AlphaBeta(2, 1, bias=False),
     rules.Gamma(0.5),
+    rules.Gamma(0.5, bias=False),
+    rules.SignedZPlus(),
     rules.Magnitude(),
     rules.ZB(),
     rules.SignedZB(),

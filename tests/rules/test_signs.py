@@ -44,7 +44,9 @@ def test_the_plan_names_the_rule_or_its_absence_and_keeps_it_in_a_rule_file():
     plan = lrp.Analyzer(model).plan()
     assert plan.rules["hidden:sigmoid"] == rules.FromZero()
     assert lrp.Analyzer(model, rules.from_json(plan.to_json())).plan().rules == plan.rules
-    assert lrp.Analyzer(model, [{lrp.ACTIVATION: rules.FromZero()}, rules.Z()]).plan().rules == plan.rules
+    assert (
+        lrp.Analyzer(model, [{lrp.ACTIVATION: rules.FromZero()}, rules.Z(), rules.Start()]).plan().rules == plan.rules
+    )
     assert "may get the wrong sign" in str(lrp.Analyzer(model, rules.Z()).plan())
 
 

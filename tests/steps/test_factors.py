@@ -16,7 +16,7 @@ X = [batch([2]), batch([3]), batch([-2])]
 
 def shares(function, chosen=None):
     inputs = [keras.Input((1,)) for _ in X]
-    return np.ravel(relevance(keras.Model(inputs, function(*inputs)), X, chosen))
+    return np.ravel(relevance(keras.Model(inputs, function(*inputs)), X, [rules.Start(), chosen or rules.Z()]))
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,11 @@ def shares(function, chosen=None):
 )
 def test_three_factors_get_a_third_each(product):
     assert_same(shares(product), [-4, -4, -4])
+
+
+def test_a_named_preset_halves_at_each_product_as_its_paper_does():
+    inputs = [keras.Input((1,)) for _ in X]
+    assert_same(np.ravel(relevance(keras.Model(inputs, layers.Multiply()(inputs)), X, "attnlrp")), [-3, -3, -6])
 
 
 @pytest.mark.thorough
