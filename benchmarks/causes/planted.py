@@ -110,6 +110,13 @@ def vibration(rng: Generator, count: int) -> Samples:
     return burst(rng, count).in_units([0, 0, 9.8], 0.8)
 
 
+def raised_channel(rng: Generator, count: int) -> Samples:
+    """The second of three channels is higher throughout, so the cause is a level and nothing stands out."""
+    plain = smooth_noise(rng, count, (40,), 3)
+    cause = np.broadcast_to(only_channel(1, 3), plain.shape)
+    return classes(rng, cause, plain, plain + 3 * cause)
+
+
 def spindle(rng: Generator, count: int) -> Samples:
     """An oscillation on two of four electrodes. The axes are electrodes, time and one channel."""
     plain = smooth_noise(rng, count, (48,), 4)
@@ -212,6 +219,22 @@ def red_beside_green(rng: Generator, count: int) -> Samples:
     plain = texture + green * [-0.2, 0.35, -0.2]
     coloured = (np.where(cause, texture + colour, plain) for colour in ([0.35, -0.2, -0.2], [-0.2, -0.2, 0.35]))
     return classes(rng, cause, *(np.clip(version, 0, 1) for version in (plain, *coloured)))
+
+
+def backgrounds(rng: Generator, count: int, *versions: np.ndarray) -> Samples:
+    """A textured square fills two fifths of each image and says nothing. Each background is a class."""
+    square = boxes(rng, count, IMAGE, (10, 10))
+    texture = textures(rng, count, versions[0].shape[-1])
+    return classes(rng, ~square, *(np.where(square, texture, version) for version in versions))
+
+
+def night(rng: Generator, count: int) -> Samples:
+    grain = 0.03 * smooth_noise(rng, count, IMAGE, 1)
+    return backgrounds(rng, count, 0.8 + grain, 0.1 + grain)
+
+
+def flat_colour(rng: Generator, count: int) -> Samples:
+    return backgrounds(rng, count, *np.array([[0.2, 0.7, 0.2], [0.7, 0.2, 0.2], [0.2, 0.2, 0.7]]))
 
 
 def moist_patch(rng: Generator, count: int) -> Samples:
