@@ -134,7 +134,7 @@ def test_a_map_against_references_names_no_rules(analyzer):
 def test_a_score_of_zero_warns_and_a_baseline_shows_what_cancels():
     model, x = chain((2,), dense([2, -1])), batch([2, 4])
     with pytest.warns(UserWarning, match="exactly 0"):
-        assert not lrp.explain(model, x).relevance.any()
+        assert not lrp.explain(model, x, rules=lrp.rules.Z()).relevance.any()
     assert_same(lrp.explain(model, x, baseline=0).relevance, [[4, -4]])
 
 
