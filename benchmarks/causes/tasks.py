@@ -42,7 +42,7 @@ TASKS = {
     "cnn_bright_mark": Task(planted.bright_mark_in_bytes, networks.flat_cnn, "logits", "Rescaling"),
     "cnn_dark_mark": Task(planted.dark_mark, networks.pooled_cnn, "softmax", steps=400),
     "cnn_mark_is_class_0": Task(planted.defect_is_class_0, networks.flat_cnn, "sigmoid", target=0),
-    "cnn_colour": Task(planted.red_beside_green, networks.max_pooled_cnn, "softmax"),
+    "cnn_colour": Task(planted.red_beside_green, networks.max_pooled_cnn, "softmax", steps=600),
     "cnn_night": Task(planted.night, networks.pooled_cnn, "softmax"),
     "resnet_background_colour": Task(planted.flat_colour, networks.resnet, "logits", steps=150),
     "sigmoid_cnn_mark": Task(planted.bright_mark, networks.sigmoid_cnn, "softmax", steps=1000),

@@ -121,8 +121,13 @@ def _makes_rivals(step: PlannedStep) -> bool:
 
 
 def _names_picture(step: PlannedStep) -> bool:
-    """The dense layer that gives the logits of a deep model of pictures."""
+    """The dense layer that gives the logits of a deep model of pictures.
+
+    Not so after a class token, whose features have no places, so that a charge on them only wipes out the evidence.
+    """
     model = step.model
+    if step.after_class_token:
+        return False
     gives_logits = step.kind is Kind.DENSE and step.makes_output and step.height is None
     is_for_whole_picture = step.after_picture and not model.output.has_positions
     return _has_rivals(step) and gives_logits and is_for_whole_picture and model.depth >= _DEEP
