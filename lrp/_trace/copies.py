@@ -4,6 +4,7 @@ We trace the copies, so that the user's model never holds a hook of ours, or a t
 """
 
 import copy
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -25,10 +26,12 @@ class Copies:
     """The copy of each layer of a model, as `copies[layer]`. `prepare(layer, its_copy)` may add hooks to each copy.
 
     While `opens_functions` is set, a `tf.function` of a copy runs as plain Python, so that its layers can be seen.
+    That holds only in the thread that made the copies.
     """
 
     def __init__(self, model: keras.Layer, prepare: Callable[[keras.Layer, keras.Layer], None]) -> None:
         self.opens_functions = False
+        self._thread = threading.get_ident()
         self._prepare = prepare
         self._copies: dict[int, keras.Layer] = {}
         self._originals: list[keras.Layer] = []  # so that no other object gets one of their ids
@@ -131,7 +134,8 @@ class Copies:
     def _switched(self, compiled: Callable[..., Nest], plain: Nest) -> Callable[..., Nest]:
         @wraps(plain)
         def call(*args: Nest, **kwargs: Nest) -> Nest:
-            function = plain if self.opens_functions else compiled
+            is_open = self.opens_functions and threading.get_ident() == self._thread
+            function = plain if is_open else compiled
             return function(*args, **kwargs)
 
         return call

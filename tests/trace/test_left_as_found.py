@@ -95,6 +95,20 @@ def test_another_thread_trains_undisturbed_while_the_model_is_traced():
     assert set(seen[-1]) == {0, 2}
 
 
+def test_a_function_that_the_model_hands_to_another_thread_stays_a_graph():
+    seen, is_eager = [], tf.function(lambda: tf.constant(tf.executing_eagerly()))
+
+    class Yielding(keras.Layer):
+        def call(self, x):
+            other = threading.Thread(target=lambda: seen.append(bool(is_eager())))
+            other.start()
+            other.join()
+            return 2 * x
+
+    relevance(chain((2,), Yielding()), batch([1, 2]))
+    assert set(seen) == {False}
+
+
 def test_nothing_is_changed_even_while_the_model_is_traced():
     seen = []
 
