@@ -106,6 +106,7 @@ def test_a_strided_shortcut_prints_no_grid():
     assert_same(lrp.explain(model, x, rules="epsilon_plus").relevance[0, :2, :2, 0], [[2 / 4, 1 / 4], [1 / 4, 1 / 4]])
 
 
+@pytest.mark.thorough
 def test_overlapping_windows_with_a_stride_print_no_pattern():
     """Windows of 3 with a stride of 2 read every other cell twice."""
     ones = {"kernel_initializer": "ones", "use_bias": False, "activation": "relu"}
@@ -167,6 +168,7 @@ def test_positions_are_found_after_a_longer_embedding():
     assert chosen(model, lrp.NORM) == [*[DampSinks()] * 5, Z()]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options",
     [
@@ -203,6 +205,7 @@ def test_a_mask_on_the_scores_or_another_norm_in_the_head_does_not_end_a_vision_
     assert [step.rule for step in plan if step.kind is lrp.NORM] == [DampSinks(), DampSinks(), Z()]
 
 
+@pytest.mark.thorough
 def test_words_that_join_the_patches_end_the_vision_transformer_so_that_their_padding_changes_nothing():
     def block(x, **options):
         normed = layers.LayerNormalization()(x)
@@ -276,6 +279,7 @@ def test_the_default_map_scales_with_the_data_and_a_swamping_epsilon_warns():
         lrp.explain(model, batch([3e-8, 1e-8]), rules="epsilon_plus")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["any size", "compiled by XLA", "float64", "from its rule file"])
 def test_blended_strides_give_the_same_map(how):
     def build(shape=(17, 22, 2), dtype="float32"):
@@ -295,6 +299,7 @@ def test_blended_strides_give_the_same_map(how):
         assert_same(other.explain(x[1:], 0).relevance, plain.explain(x, 0).relevance[1:], 1e-3)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["compiled by XLA", "float64", "from its rule file"])
 def test_a_vision_transformer_gives_the_same_map(how):
     plain, x = lrp.Analyzer(transformer()), noise(2, 6, 6, 1)

@@ -67,6 +67,7 @@ def test_a_signal_that_swings_around_zero_is_measured_from_zero():
     assert_same(relevance(model, x, {lrp.FIRST: rules.FromLevel()}), relevance(model, x, rules.Gamma(1)))
 
 
+@pytest.mark.thorough
 def test_a_samples_map_does_not_depend_on_its_batch():
     model = randomize(
         chain((12, 2), layers.Conv1D(3, 3, activation="relu"), layers.LSTM(2), layers.Dense(3, "softmax"))
@@ -76,6 +77,7 @@ def test_a_samples_map_does_not_depend_on_its_batch():
     assert_same(np.concatenate([lrp.explain(model, each[None], 0).relevance for each in x]), together)
 
 
+@pytest.mark.thorough
 def test_padding_is_no_background():
     model = randomize(chain((None, 2), layers.Masking(), layers.GRU(3), layers.Dense(1, "sigmoid")))
     x = noise(1, 12, 2) + 5
@@ -83,6 +85,7 @@ def test_padding_is_no_background():
     assert_same(padded, np.pad(lrp.explain(model, x).relevance, [(0, 0), (0, 20), (0, 0)]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize("rule", [rules.FromBackground, rules.FromLevel])
 def test_the_cheaper_form_equals_the_formula(rule, activation):
@@ -103,6 +106,7 @@ def test_secants_reach_a_cause_that_only_opens_a_gate():
     assert_same(relevance(model, batch([[3, 2]]), "epsilon_plus"), [[[3 * gate / 2, 0]]])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("layer", [layers.SimpleRNN, layers.GRU, layers.LSTM])
 def test_secants_share_what_the_input_changes(layer):
     model, x = randomize(chain((6, 2), layers.Bidirectional(layer(3)), layers.Dense(1))), noise(3, 6, 2)
