@@ -54,15 +54,22 @@ function enlarged(key) {
   return el("div.large", inputs.length > 0 && el("div.plain", draw(inputs, true)), draw(pictures[key], true));
 }
 
+// The focus goes to the last button, which closes it. An `autofocus` attribute would race with the user's first keys.
+function openDialog(dialog) {
+  if (dialog.open) return;
+  dialog.showModal();
+  $$("button", dialog).at(-1).focus({ preventScroll: true });
+}
+
 function show(...content) {
   const dialog = $("#detail");
   fill(dialog, content);
-  if (!dialog.open) dialog.showModal();
+  openDialog(dialog);
   dialog.scrollTop = 0;
   return dialog;
 }
 
-const closer = () => button("Close", () => $("#detail").close(), { autofocus: true });
+const closer = () => button("Close", () => $("#detail").close());
 
 function detail(list, at, key) {
   const row = list[at], { target, label, predicted, confidence, score, strategy, outlier } = samples;
@@ -102,7 +109,7 @@ async function copyNames(some) {
   area.value = form.value === "list" ? `[${names.map((name) => JSON.stringify(name)).join(", ")}]` : names.join("\n");
   form.onchange = () => copyNames(some);
   status.textContent = "";
-  if (!dialog.open) dialog.showModal();
+  openDialog(dialog);
   try {
     await navigator.clipboard.writeText(area.value);
     status.textContent = "Copied to the clipboard.";
