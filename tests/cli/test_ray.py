@@ -217,7 +217,7 @@ import lrp._cli
 import lrp._export.running
 
 
-def spy(hide):
+def spy(arguments, hide):
     import tensorflow as tf
 
     tf.config.set_visible_devices([], "CPU")  # an error once TensorFlow has taken its devices

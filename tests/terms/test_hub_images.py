@@ -60,7 +60,7 @@ def test_a_preprocessors_padding_is_like_a_padding_layer(offset, first):
     steps = [layers.ZeroPadding2D((4, 0)), layers.Rescaling(1 / 255, offset), model]
     explanation = lrp.explain(model, RAW, rules=rules)
     assert_same(explanation.score, model.predict(RAW, verbose=0).max(1))
-    expected = lrp.explain(keras.Sequential([keras.Input((8, 16, 3)), *steps]), FLOATS, rules=rules)
+    expected = lrp.explain(keras.Sequential([keras.Input((8, 16, 3)), *steps]), FLOATS, rules=rules, head="multiclass")
     assert_same(explanation.relevance, expected.relevance, 1e-3)
     assert explanation.rules == lrp.Analyzer(model, rules).plan().rules
 
