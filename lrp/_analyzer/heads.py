@@ -73,13 +73,12 @@ def meaning(model: keras.Layer, program: Program, chosen: str | None) -> Meaning
 
 def output_of(program: Program, meaning: Meaning) -> Output:
     """What the default rules need to know."""
-    is_regression = meaning.head == "regression"
-    is_classes = not is_regression and meaning.why != _NO_HINT
+    is_classes = meaning.head != "regression" and meaning.why != _NO_HINT
     is_mixed = program.graph.head is not None and program.graph.head.mixed
     is_rivals = is_classes and meaning.head == "multiclass" and not is_mixed and not program.is_probability
     lengths = program.graph.output.shape.as_list()
     has_positions = any(length != 1 for axis, length in enumerate(lengths) if axis not in (0, program.class_axis))
-    return Output(is_classes, is_rivals, is_regression, has_positions)
+    return Output(is_classes, is_rivals, has_positions)
 
 
 def describe(program: Program, meaning: Meaning) -> str:

@@ -75,9 +75,12 @@ def _quantiles(cells: Tensor, is_real: Tensor, shares: tuple[float, ...]) -> lis
 
 def _is_code(cells: Tensor, is_real: Tensor) -> Tensor:
     """The channels of only zeros and ones, if all of those together have no more ones than zeros."""
-    ones, zeros, real = (
-        tf.reduce_sum(tf.cast(each & is_real, tf.int32), 1, True) for each in (cells == 1, cells == 0, is_real)
-    )
-    is_binary = (ones + zeros == real) & (zeros > 0)
+
+    def count(marked: Tensor) -> Tensor:
+        return tf.reduce_sum(tf.cast(marked & is_real, tf.int32), 1, keepdims=True)
+
+    ones = count(cells == 1)
+    zeros = count(cells == 0)
+    is_binary = (ones + zeros == count(is_real)) & (zeros > 0)
     surplus = tf.reduce_sum(tf.where(is_binary, ones - zeros, 0), 2, keepdims=True)
     return is_binary & (surplus <= 0)

@@ -57,8 +57,10 @@ def _at_the_output() -> Entries:
         Because(_has_rivals, "the classes are rivals, so what all logits share does not count"): Start(apart=True),
         Because(_always, "shares that cancel exactly are shown too"): Start(),
         Because(_is_fourier, "any γ would give relevance to other frequencies"): Z(),
-        Because(_makes_rivals, "any γ here would bring back what all logits share"): Z(),
-        Because(_names_picture, "among many classes, a feature has to say more than it would by chance"): Margin(),
+        Because(_gives_logits_in_grid, "any γ here would bring back what all logits share"): Z(),
+        Because(
+            _gives_picture_logits, "among many classes, a feature has to say more than it would by chance"
+        ): Margin(),
         Because(_adds_up_signal, "no class is chosen, so the value is the sum of what speaks for and against"): Z(),
     }
 
@@ -116,11 +118,11 @@ def _has_rivals(step: PlannedStep) -> bool:
     return step.model.output.is_rivals
 
 
-def _makes_rivals(step: PlannedStep) -> bool:
+def _gives_logits_in_grid(step: PlannedStep) -> bool:
     return _has_rivals(step) and step.makes_output and step.height is not None and not step.first
 
 
-def _names_picture(step: PlannedStep) -> bool:
+def _gives_picture_logits(step: PlannedStep) -> bool:
     """The dense layer that gives the logits of a deep model of pictures.
 
     Not so after a class token, whose features have no places, so that a charge on them only wipes out the evidence.

@@ -35,11 +35,10 @@ class Window(NamedTuple):
 
 
 class Output(NamedTuple):
-    """What the explained output is. Several linear units with no hint are neither classes nor a regression."""
+    """What the explained output is. Several linear units with no hint do not count as classes."""
 
     is_classes: bool = False
     is_rivals: bool = False  # classes of which one is true
-    is_regression: bool = False
     has_positions: bool = False
 
 

@@ -42,7 +42,7 @@ class Recurrence(Step):
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         if isinstance(rule, FromLevel):
-            return self._by_secants(run, self.background(run, True).without(self.level(run)))
+            return self._by_secants(run, self.background(run, keep_zero=True).without(self.level(run)))
         if isinstance(rule, Secant):
             return self._by_secants(run, tf.zeros_like(run[self.node.inputs[0]]))
         return self._signal_takes_all(run, rule)

@@ -65,7 +65,7 @@ class FromBackground(Rule):
     def _mixed(self, step: Linear, box: Rule, form_of: Callable[[Rule, Linear], Form]) -> Form:
         assert step._background
         assert step._level
-        background = step._background(False)
+        background = step._background(keep_zero=False)
         in_box = form_of(box, replace(step, _input_bounds=lambda *_: (background.low, background.high)))
         if not self.test:
             return in_box
@@ -109,7 +109,7 @@ class FromLevel(Rule):
     def _centred(self, step: Linear) -> Linear:
         assert step._background
         assert step._level
-        return _measured_from(step, step._background(True).without(step._level()))
+        return _measured_from(step, step._background(keep_zero=True).without(step._level()))
 
     def _is_local(self, first: bool) -> bool:
         return False

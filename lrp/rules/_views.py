@@ -43,7 +43,7 @@ class Linear:
     _map: LinearMap
     _samples: Tensor
     _input_bounds: Callable[[Bound, Bound], tuple[Tensor, Tensor]] | None = None
-    _background: Callable[[bool], Background] | None = None  # that of x, given whether zero means at rest
+    _background: Callable[..., Background] | None = None  # that of x; it takes `keep_zero`, as `background` does
     _level: Callable[[], Tensor] | None = None  # for each row of x, the share of the score that is its background's
     _starts_apart: Tensor = False  # whether relevance started at a logit less the mean logit
     _patches: Patches | None = None  # if x lists the patches of a picture
