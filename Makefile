@@ -30,7 +30,8 @@ lint: $(VENV)/.dev
 # Most tests ask for a model's first map, which is not compiled.
 test-compiled: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))" --compiled \
-		$(addprefix tests/,analyzer differences linear rewrite rules steps terms trace)
+		$(addprefix tests/,explain rules) \
+		$(addprefix tests/engine/,deeplift linear rewrite steps trace)
 
 # The report's tests need Chromium on PATH.
 test-marked: $(HUB_VENV)/.dev
@@ -38,15 +39,17 @@ test-marked: $(HUB_VENV)/.dev
 
 test-keras-3.15: $(HUB_VENV)/.dev
 	$(HUB_VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))" \
-		$(addprefix tests/,rules/test_basics.py trace/test_any_model.py linear/test_kernels.py steps/test_recurrent.py)
+		tests/rules/test_basics.py \
+		$(addprefix tests/engine/,trace/test_any_model.py linear/test_kernels.py steps/test_recurrent.py)
 
 # All that rests on Keras's layers and TensorFlow's kernels, and some tests for each of the other dependencies.
 test-lowest: $(LOWEST_VENV)/.dev
 	$(LOWEST_VENV)/bin/python -m pytest -n 2 --dist loadfile -m "not ($(MARKED))" \
-		$(addprefix tests/,base linear loading steps terms trace rewrite/test_head.py rules/test_peers.py) \
-		$(addprefix tests/analyzer/test_,compiled.py devices.py inside.py positions.py) \
-		$(addprefix tests/,cli/test_commands.py concepts data/formats plot/test_show.py report/test_report.py) \
-		$(addprefix tests/store/test_,resume.py rows.py)
+		$(addprefix tests/,base io/models explain/adapters rules/test_peers.py) \
+		$(addprefix tests/engine/,linear steps trace rewrite/test_head.py) \
+		$(addprefix tests/explain/test_,compiled.py devices.py inside.py positions.py) \
+		$(addprefix tests/,cli/test_commands.py concepts io/samples/formats plot/test_show.py report/test_report.py) \
+		$(addprefix tests/io/store/test_,resume.py rows.py)
 	$(LOWEST_VENV)/bin/python -m pytest tests/test_docs.py -k README
 
 $(VENV)/.package: setup.cfg pyproject.toml

@@ -23,7 +23,7 @@ import lrp
 from lrp._base.backend import start_tensorflow
 from lrp._base.table import table
 
-DIGIT_MODEL = str(files("lrp") / "_demo" / "mnist.keras")
+DIGIT_MODEL = str(files("lrp") / "_cli" / "demo" / "mnist.keras")
 ROUNDS = 2
 PACE = 0.05  # seconds for each sample of the paced case
 LATENCY = 0.05  # seconds that the S3 server adds to each request

@@ -37,7 +37,7 @@ def export(case: str, count: int, folder: Path) -> None:
     from keras import layers
 
     keras.utils.set_random_seed(0)
-    random, demo, target = np.random.default_rng(0), files("lrp") / "_demo", None
+    random, demo, target = np.random.default_rng(0), files("lrp") / "_cli" / "demo", None
     if case == "digits":
         model, samples = lrp.load_model(str(demo / "mnist.keras")), dict(np.load(str(demo / "digits.npz")))
         picked = random.integers(len(samples["labels"]), size=count)

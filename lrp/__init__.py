@@ -3,23 +3,23 @@
 `lrp.explain(model, x).plot()` shows why a model gave its prediction.
 """
 
-import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lrp._base.errors import Error, UnsupportedError
 from lrp._base.kinds import ACTIVATION, ATTENTION, AVG_POOL, CONV, DENSE, FIRST, MAX_POOL, NORM, PRODUCT, RECURRENT, SUM
+from lrp._base.older_pickles import add_aliases as _add_aliases
 from lrp._base.version import __version__ as __version__
 
 if _TYPE_CHECKING:
     from lrp import concepts, metrics, plot, presets, rules
-    from lrp._analyzer import Analyzer, explain
+    from lrp._engine.trace.registry import register
+    from lrp._explain import Analyzer, explain
     from lrp._export import export
-    from lrp._loading import load_model
+    from lrp._io.models import load_model
+    from lrp._io.store.maps import load
     from lrp._report import report
     from lrp._results import Explanation, Ledger
-    from lrp._store.maps import load
-    from lrp._trace.registry import register
 
 __all__ = [
     "ACTIVATION",
@@ -51,22 +51,19 @@ __all__ = [
     "rules",
 ]
 
-# Where older pickles look for explanations and ledgers.
-_moved = type(_sys)("lrp._results")
-vars(_moved)["__getattr__"] = lambda name: getattr(_import_module("lrp._results"), name)
-_sys.modules.update(dict.fromkeys(("lrp._explanation", "lrp._ledger"), _moved))
+_add_aliases()
 
 # Names load on first use, so that `import lrp` and `lrp --help` neither wait for TensorFlow nor start it.
 _SUBMODULES = ("concepts", "metrics", "plot", "presets", "rules")
 _HOMES = {
-    "Analyzer": "_analyzer",
-    "explain": "_analyzer",
+    "Analyzer": "_explain",
+    "explain": "_explain",
     "Explanation": "_results",
     "Ledger": "_results",
     "export": "_export",
-    "load": "_store.maps",
-    "load_model": "_loading",
-    "register": "_trace.registry",
+    "load": "_io.store.maps",
+    "load_model": "_io.models",
+    "register": "_engine.trace.registry",
     "report": "_report",
 }
 

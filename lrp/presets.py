@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike as _ArrayLike
 
 from lrp import rules as _rules
 from lrp._base import kinds as _kinds
-from lrp._plan import auto as _auto
-from lrp._plan.plan import PlannedStep as _PlannedStep
-from lrp._plan.selectors import Because as _Because
-from lrp._plan.selectors import Selector as _Selector
+from lrp._engine.plan import auto as _auto
+from lrp._engine.plan.plan import PlannedStep as _PlannedStep
+from lrp._engine.plan.selectors import Because as _Because
+from lrp._engine.plan.selectors import Selector as _Selector
 
 __all__ = [
     "attnlrp",

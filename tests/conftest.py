@@ -38,7 +38,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr("lrp._analyzer.compiled.EAGER_RUNS", 0)
+    monkeypatch.setattr("lrp._explain.compiled.EAGER_RUNS", 0)
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,7 @@ def demo() -> None:
     with plain_errors():
         start_tensorflow()
         from lrp._base.devices import describe_device
-        from lrp._demo import run
+        from lrp._cli.demo import run
 
         say(f"Device: {describe_device()}")
         picture, page = run(Path.cwd())

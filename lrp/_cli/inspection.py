@@ -9,13 +9,13 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error
-from lrp._data.spec import Spec, input_specs
 from lrp._export.arguments import Arguments
 from lrp._export.preparing import analyzer_for
-from lrp._loading.files import identify
+from lrp._io.models.files import identify
+from lrp._io.samples.spec import Spec, input_specs
 
 if TYPE_CHECKING:
-    from lrp._plan.plan import Plan
+    from lrp._engine.plan.plan import Plan
 
 _USUAL_SIZES = {1: 128, 2: 224}  # by the number of open axes
 
@@ -26,7 +26,7 @@ def plan_of(path: str, arguments: Arguments, shapes: Sequence[str]) -> "Plan":
         raise Error(f"The shape is {' '.join(shapes)}. Write it as in --shape 224x224x3.")
     identify(path, trust=arguments.trust, weights=arguments.weights)
     start_tensorflow()
-    from lrp._analyzer import Analyzer, options_of
+    from lrp._explain import Analyzer, options_of
 
     loaded = analyzer_for(path, arguments)
     options = options_of(loaded)

@@ -12,16 +12,12 @@ from numpy.typing import ArrayLike
 from lrp._base.errors import warn
 from lrp._export.arguments import Arguments
 from lrp._export.running import Caller, run_export
-from lrp._store import location, maps, store
-from lrp._store.maps import Maps, load
+from lrp._io.store.maps import Maps, load
 
 if TYPE_CHECKING:
-    from lrp._analyzer.analyzer import Rules
-    from lrp._analyzer.request import Position
+    from lrp._explain.analyzer import Rules
+    from lrp._explain.request import Position
     from lrp._export.preparing import Model
-
-# Where older pickles look for a store's classes.
-sys.modules.update({f"{__name__}.maps": maps, f"{__name__}.store": store, f"{__name__}.place": location})
 
 
 def export(

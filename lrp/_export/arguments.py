@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 from lrp._base.errors import Error
 from lrp._base.kinds import HEADS
 from lrp._base.urls import shown
-from lrp._data.formats.images import resize_method
-from lrp._data.labels import DATASET, FOLDERS
-from lrp._data.masked import hides_values
-from lrp._data.preprocessing import check_name
-from lrp._data.remote import Options
-from lrp._data.spec import Hints
-from lrp._loading import CustomObjects
+from lrp._io.models import CustomObjects
+from lrp._io.samples.formats.images import resize_method
+from lrp._io.samples.labels import DATASET, FOLDERS
+from lrp._io.samples.masked import hides_values
+from lrp._io.samples.preprocessing import check_name
+from lrp._io.samples.remote import Options
+from lrp._io.samples.spec import Hints
 
 if TYPE_CHECKING:
-    from lrp._analyzer.request import Position
+    from lrp._explain.request import Position
 
 FORMATS = ("zarr", "npy", "png", "nifti")
 # `lrp.presets` needs TensorFlow, and a misspelt name should not have to wait for that.

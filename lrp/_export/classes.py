@@ -8,15 +8,15 @@ from itertools import islice
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._data import masked, memory
-from lrp._data.explainer import Target
-from lrp._data.labels import DATASET, FOLDERS, NO_CLASS, class_names_of, from_folders, numbered
-from lrp._data.ordering import Order, order_of
-from lrp._data.ranks import Ranked
-from lrp._data.samples import Origin, abridged
-from lrp._data.source import Source
-from lrp._data.stream import check_count
-from lrp._data.targets import read_targets
+from lrp._export.explainer import Target
+from lrp._export.stream import check_count
+from lrp._io.samples import masked, memory
+from lrp._io.samples.labels import DATASET, FOLDERS, NO_CLASS, class_names_of, from_folders, numbered
+from lrp._io.samples.ordering import Order, order_of
+from lrp._io.samples.ranks import Ranked
+from lrp._io.samples.samples import Origin, abridged
+from lrp._io.samples.source import Source
+from lrp._io.samples.targets import read_targets
 
 _CHECKED_AT_ONCE = 8  # items of a data set, so that another order is refused before anything is written
 

@@ -19,11 +19,11 @@ from unittest import mock
 import ray
 
 from lrp._base.errors import Error, UnfinishedError
-from lrp._data.samples import reason
-from lrp._data.stream import Stream
 from lrp._export.arguments import Arguments
 from lrp._export.pool import WorkerPool
+from lrp._export.stream import Stream
 from lrp._export.worker import Parcel
+from lrp._io.samples.samples import reason
 
 if TYPE_CHECKING:
     from lrp._export.preparing import Model, Say

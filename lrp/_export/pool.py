@@ -17,14 +17,14 @@ from ray.exceptions import RayError, RayTaskError
 
 from lrp._base.backend import TENSORFLOW_SETTINGS
 from lrp._base.errors import Error, UnfinishedError, warn
-from lrp._data.batch import Batch, rows_per_megabyte
-from lrp._data.samples import Run, cut, reason
-from lrp._data.stream import PATIENCE, Groups
 from lrp._export.arguments import Arguments
 from lrp._export.preparing import Say
 from lrp._export.resources import resources
+from lrp._export.stream import PATIENCE, Groups
 from lrp._export.worker import Setup, Worker
-from lrp._store.store import Store
+from lrp._io.samples.batch import Batch, rows_per_megabyte
+from lrp._io.samples.samples import Run, cut, reason
+from lrp._io.store.store import Store
 
 _ATTEMPTS = 3  # of workers at the same samples, and of a worker to start again
 _TASK_CHUNKS = 32  # at most

@@ -18,28 +18,28 @@ from lrp._base.backend import require_tensorflow
 from lrp._base.errors import Error
 from lrp._base.urls import is_url
 from lrp._base.version import __version__
-from lrp._data import preprocessing
-from lrp._data.batch import Arrays
-from lrp._data.labels import DATASET
-from lrp._data.ranks import with_ranks
-from lrp._data.reading import Reader
-from lrp._data.references import References
-from lrp._data.remote import located, open_file
-from lrp._data.samples import abridged
-from lrp._data.source import Source, open_source
-from lrp._data.spec import preprocessor_of, raw_spec
-from lrp._data.stream import Question, Stream
 from lrp._export import classes
 from lrp._export.arguments import Arguments
 from lrp._export.ranking import chooser
 from lrp._export.scaling import has_raw_pixels, refuse_unscaled_pixels, warn_if_scaled_twice
-from lrp._loading import load_model
-from lrp._store.attributes import FORMAT_VERSION, Attributes, RuleFile
+from lrp._export.stream import Question, Stream
+from lrp._io.models import load_model
+from lrp._io.samples import preprocessing
+from lrp._io.samples.batch import Arrays
+from lrp._io.samples.labels import DATASET
+from lrp._io.samples.ranks import with_ranks
+from lrp._io.samples.reading import Reader
+from lrp._io.samples.references import References
+from lrp._io.samples.remote import located, open_file
+from lrp._io.samples.samples import abridged
+from lrp._io.samples.source import Source, open_source
+from lrp._io.samples.spec import preprocessor_of, raw_spec
+from lrp._io.store.attributes import FORMAT_VERSION, Attributes, RuleFile
 
 if TYPE_CHECKING:
     import keras
 
-    from lrp._analyzer import Analyzer
+    from lrp._explain import Analyzer
 
     Model: TypeAlias = keras.Model | Analyzer | str | os.PathLike
 
@@ -121,7 +121,7 @@ def _with_files_located(arguments: Arguments) -> Arguments:
 
 def _layers(stream: Stream, arguments: Arguments, say: Say) -> tuple[str, ...]:
     """The names of the layers whose channels are stored, with "auto" replaced."""
-    from lrp._analyzer.summaries import last_with_positions
+    from lrp._explain.summaries import last_with_positions
 
     names = arguments.layer_names
     if "auto" in names:
@@ -133,14 +133,14 @@ def _layers(stream: Stream, arguments: Arguments, say: Say) -> tuple[str, ...]:
 
 
 def _class_count(stream: Stream) -> int | None:
-    from lrp._analyzer.summaries import class_count
+    from lrp._explain.summaries import class_count
 
     return class_count(stream.analyzer, stream.explainer.pack(stream.example.inputs), stream.question.output)
 
 
 def _wants_own(analyzer: Analyzer, arguments: Arguments) -> bool | None:
     """Whether the samples go through the model's own preprocessor; None if that depends on what they are."""
-    from lrp._analyzer import options_of
+    from lrp._explain import options_of
 
     said = options_of(analyzer)["preprocess"]
     wanted = said if arguments.preprocess is None else arguments.preprocess == "model"
@@ -153,7 +153,7 @@ def _wants_own(analyzer: Analyzer, arguments: Arguments) -> bool | None:
 
 def _settled(analyzer: Analyzer, source: Source, wants_own: bool | None) -> Analyzer:
     """One that need not guess what it gets, since reading has turned tables and images into plain arrays."""
-    from lrp._analyzer import Analyzer, options_of
+    from lrp._explain import Analyzer, options_of
 
     options, known = options_of(analyzer), dict[str, Any]()
     if len(source.specs) > 1 and source.features and options["masks"] is None:
@@ -172,7 +172,7 @@ def _settled(analyzer: Analyzer, source: Source, wants_own: bool | None) -> Anal
 
 def analyzer_for(model: Model, arguments: Arguments) -> Analyzer:
     require_tensorflow()
-    from lrp._analyzer import Analyzer
+    from lrp._explain import Analyzer
     from lrp.rules import from_json
 
     if isinstance(model, str | os.PathLike):

@@ -8,16 +8,16 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._data.explainer import Chooser
+from lrp._export.explainer import Chooser
 
 if TYPE_CHECKING:
-    from lrp._analyzer import Analyzer
-    from lrp._data.stream import Question
+    from lrp._explain import Analyzer
+    from lrp._export.stream import Question
 
 
 def chooser(question: Question, analyzer: Analyzer) -> Chooser:
     """Return a function from a batch, and a rank for each of its samples, to the classes that have those ranks."""
-    from lrp._analyzer.forward import ranked_classes
+    from lrp._explain.forward import ranked_classes
 
     def choose(x: Nest, ranks: np.ndarray) -> np.ndarray:
         classes = ranked_classes(analyzer, x, question.output, question.position, question.batch_size)

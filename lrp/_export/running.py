@@ -15,26 +15,26 @@ from typing import TYPE_CHECKING, Any
 from lrp._base import nest
 from lrp._base.errors import Error, UnfinishedError
 from lrp._base.urls import is_url, parse_url
-from lrp._data import unpacking
-from lrp._data.batch import Batch
-from lrp._data.files import Listing
-from lrp._data.formats.nifti import import_nibabel
-from lrp._data.remote import UnreachableError
-from lrp._data.source import list_files
 from lrp._export.arguments import Arguments
 from lrp._export.preparing import Say, describe, features_of, prepare
 from lrp._export.resources import spare_gpus
+from lrp._export.resume import Remainder
 from lrp._export.status import showing_status
 from lrp._export.worker import write_maps
-from lrp._loading.files import identify
-from lrp._store.attributes import check_same_settings
-from lrp._store.location import Folder, Location, location_of
-from lrp._store.lock import exclusive
-from lrp._store.owned import check_room, check_writable, clear
-from lrp._store.resume import Remainder
-from lrp._store.rewriting import settle
-from lrp._store.store import Store, is_export, locate
-from lrp._store.writers import FileWriter, record
+from lrp._io.models.files import identify
+from lrp._io.samples import unpacking
+from lrp._io.samples.batch import Batch
+from lrp._io.samples.files import Listing
+from lrp._io.samples.formats.nifti import import_nibabel
+from lrp._io.samples.remote import UnreachableError
+from lrp._io.samples.source import list_files
+from lrp._io.store.attributes import check_same_settings
+from lrp._io.store.location import Folder, Location, location_of
+from lrp._io.store.lock import exclusive
+from lrp._io.store.owned import check_room, check_writable, clear
+from lrp._io.store.rewriting import settle
+from lrp._io.store.store import Store, is_export, locate
+from lrp._io.store.writers import FileWriter, record
 
 if TYPE_CHECKING:
     from lrp._export.preparing import Model

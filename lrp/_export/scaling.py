@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lrp._base.errors import Error, warn
-from lrp._data.batch import Arrays
-from lrp._data.samples import File
-from lrp._data.source import Source
-from lrp._data.stream import Stream
+from lrp._export.stream import Stream
+from lrp._io.samples.batch import Arrays
+from lrp._io.samples.samples import File
+from lrp._io.samples.source import Source
 
 if TYPE_CHECKING:
     import keras
@@ -103,7 +103,7 @@ def family_of(model: keras.Layer) -> Family | None:
 
 def _at_first_weights(stream: Stream, value: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name of each first layer with weights, and what it gets of a sample that has this value throughout."""
-    from lrp._analyzer.forward import at_first_weights
+    from lrp._explain.forward import at_first_weights
 
     inputs: Arrays = dict(stream.example.inputs)
     for name, x in inputs.items():

@@ -16,25 +16,25 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error, show_only_our_warnings
-from lrp._data import preprocessing
-from lrp._data.batch import Batch, join
-from lrp._data.samples import Run
-from lrp._data.stream import PATIENCE, Groups, Stream
 from lrp._export.arguments import Arguments
 from lrp._export.preparing import describe_plan, fingerprint
-from lrp._loading import load_model
-from lrp._store.attributes import rules_in
-from lrp._store.location import Location
-from lrp._store.store import Store
-from lrp._store.writers import writer_for
+from lrp._export.stream import PATIENCE, Groups, Stream
+from lrp._io.models import load_model
+from lrp._io.samples import preprocessing
+from lrp._io.samples.batch import Batch, join
+from lrp._io.samples.samples import Run
+from lrp._io.store.attributes import rules_in
+from lrp._io.store.location import Location
+from lrp._io.store.store import Store
+from lrp._io.store.writers import writer_for
 
 if TYPE_CHECKING:
     import keras
     import ray
 
-    from lrp._analyzer import Analyzer
+    from lrp._engine.trace.registry import Propagate
+    from lrp._explain import Analyzer
     from lrp._export.preparing import Model
-    from lrp._trace.registry import Propagate
 
 
 def write_maps(stream: Stream, store: Store, runs: Iterable[Run]) -> Groups:
@@ -56,8 +56,8 @@ class Parcel:
 
     @classmethod
     def of(cls, model: Model, stream: Stream, arguments: Arguments) -> Parcel:
-        from lrp._analyzer import Analyzer, options_of
-        from lrp._trace.registry import lookup
+        from lrp._engine.trace.registry import lookup
+        from lrp._explain import Analyzer, options_of
 
         if isinstance(model, str | os.PathLike) and Path(model).expanduser().is_file() and not arguments.weights:
             content, registered = Path(model).expanduser().read_bytes(), {}
@@ -78,7 +78,7 @@ class Parcel:
         return cls(content, load, registered, masking, partial(Analyzer, **options), rest, arguments.preprocess)
 
     def open(self) -> Stream:
-        from lrp._trace.registry import register
+        from lrp._engine.trace.registry import register
 
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model")).write_bytes(self.model)

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from lrp._base.errors import Error
 from lrp._base.urls import shown, was_url
+from lrp._io.store.maps import Maps
 from lrp._report.album import Album
 from lrp._report.destination import checked_destination, write
 from lrp._report.names import names_of
 from lrp._report.page import Page
 from lrp._report.pictures import Painter
 from lrp._report.survey import Survey
-from lrp._store.maps import Maps
 from lrp.concepts._features import channels_of, opened
 
 if TYPE_CHECKING:
     import keras
 
-    from lrp._analyzer import Analyzer
+    from lrp._explain import Analyzer
 
 
 def report(

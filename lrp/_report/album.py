@@ -152,9 +152,9 @@ class Album:
 
 
 def _checked_model(model: Any, weights: str) -> Any:
-    from lrp._analyzer import Analyzer
+    from lrp._explain import Analyzer
     from lrp._export.preparing import fingerprint
-    from lrp._loading import load_model
+    from lrp._io.models import load_model
 
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     network = (model if isinstance(model, Analyzer) else Analyzer(model)).model  # which is one of Keras 3

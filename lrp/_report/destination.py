@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
 from lrp._base.urls import shown, was_url
-from lrp._store.location import location_of
-from lrp._store.store import is_export
+from lrp._io.store.location import location_of
+from lrp._io.store.store import is_export
 
 MARK = b'<meta name="generator" content="lrp report">'
 

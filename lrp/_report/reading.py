@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lrp._base import nest
+from lrp._io.store.maps import Maps
 from lrp._results import Explanation
-from lrp._store.maps import Maps
 
 READ_BYTES = 2**31  # for the means, and again for the samples
 PIECE_BYTES, PIECE_SAMPLES = 2**26, 2000  # at a time

@@ -6,7 +6,7 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.progress import progress_bar
-from lrp._store.maps import Maps
+from lrp._io.store.maps import Maps
 from lrp.concepts._features import describe, shares
 from lrp.concepts._strategies import find, one_thread
 

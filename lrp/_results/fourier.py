@@ -70,7 +70,7 @@ def check_rules(rules: Mapping[str, object], signal: np.ndarray, channel_axis: i
 def _has_background(signal: np.ndarray, channel_axis: int | None, keep_zero: bool) -> bool:
     import tensorflow as tf
 
-    from lrp._linear.background import background
+    from lrp._engine.linear.background import background
 
     over_time = np.moveaxis(signal, _time_axis(signal.shape[1:], channel_axis), 1)
     cells = over_time.reshape(*over_time.shape[:2], -1)

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._io.store.channels import Channels
+from lrp._io.store.maps import Maps, load, pieces
 from lrp._results import Explanation
-from lrp._store.channels import Channels
-from lrp._store.maps import Maps, load, pieces
 from lrp.plot._inputs import Input, inputs_of
 from lrp.plot._shapes import SPATIAL_AXES, channels_last, guess_kind
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_count
-from lrp._store.maps import Maps
+from lrp._io.store.maps import Maps
 from lrp.concepts._features import channels_of, opened, shares
 
 

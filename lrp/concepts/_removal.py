@@ -91,7 +91,7 @@ def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: 
 
 
 def _samples(name: str, x: Nest | Explanation, model: keras.Model) -> Nest:
-    from lrp._terms import Translation, frames
+    from lrp._explain.adapters import Translation, frames
 
     if isinstance(x, list | tuple) and x and all(isinstance(each, str) for each in x):
         raise Error(f"{name} is a list of strings. For samples' names, pass maps[names]; for texts, an array of them.")

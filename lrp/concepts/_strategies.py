@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._store.maps import Maps
+from lrp._io.store.maps import Maps
 from lrp.concepts._features import describe, kind_of, opened
 from lrp.plot import grid
 from lrp.plot._inputs import inputs_of

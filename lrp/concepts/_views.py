@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._data import texts
-from lrp._loading import load_model
+from lrp._io.models import load_model
+from lrp._io.samples import texts
+from lrp._io.store.maps import Maps, model_inputs
 from lrp._results import Explanation
-from lrp._store.maps import Maps, model_inputs
 from lrp.concepts._features import channels_of, kind_of, opened, shares
 from lrp.concepts._ranking import top_samples
 from lrp.plot._inputs import inputs_of
@@ -22,7 +22,7 @@ from lrp.plot._shapes import SPATIAL_AXES, channels_last
 if TYPE_CHECKING:
     import keras
 
-    from lrp._analyzer import Analyzer
+    from lrp._explain import Analyzer
 
     Model: TypeAlias = keras.Model | Analyzer | str | os.PathLike
 
@@ -77,7 +77,7 @@ def conditioned(maps: Maps, model: Model, layer: str, channel: int, rows: np.nda
 
 
 def _through(maps: Maps, analyzer: Analyzer, layer: str, channel: int, rows: np.ndarray) -> Explanation:
-    from lrp._analyzer.summaries import summarise
+    from lrp._explain.summaries import summarise
 
     stored, asked = channels_of(maps, layer)[rows], maps.attributes["explained"]
     options = {name: asked.get(name) for name in ("contrast", "output", "position", "region", "baseline", "background")}
@@ -93,8 +93,8 @@ def _through(maps: Maps, analyzer: Analyzer, layer: str, channel: int, rows: np.
 
 
 def _analyzer(maps: Maps, model: Model) -> Analyzer:
-    from lrp._analyzer import Analyzer, options_of
-    from lrp._terms import preprocessor_of
+    from lrp._base.models import preprocessor_of
+    from lrp._explain import Analyzer, options_of
     from lrp.rules import from_json
 
     made = maps.attributes

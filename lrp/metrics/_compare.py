@@ -12,7 +12,7 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.progress import progress_bar
 from lrp._base.table import table
-from lrp._data.stream import explain_arrays
+from lrp._export.stream import explain_arrays
 from lrp._results import Explanation
 from lrp.metrics._arrays import InputName, batch, one_map
 from lrp.metrics._perturbation import Curves, Removal, mean_and_error

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 from lrp._base.progress import progress_bar
-from lrp._data.stream import explain_arrays
+from lrp._export.stream import explain_arrays
 from lrp.metrics._arrays import batch, find_channels
 from lrp.metrics._readout import Readout
 from lrp.metrics._subject import Model, Subject

@@ -11,8 +11,8 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.options import checked_count
 from lrp._base.progress import progress_bar
-from lrp._data.explainer import Target
-from lrp._data.stream import explain_arrays
+from lrp._export.explainer import Target
+from lrp._export.stream import explain_arrays
 from lrp._results import Explanation
 from lrp.metrics._arrays import InputName, batch, find_channels, one_map
 from lrp.metrics._readout import Readout

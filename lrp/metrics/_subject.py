@@ -16,8 +16,8 @@ from lrp._base.nest import Nest
 from lrp._results import Explanation, asked_of
 
 if TYPE_CHECKING:
-    from lrp._analyzer.job import Job
-    from lrp._analyzer.request import Position
+    from lrp._explain.job import Job
+    from lrp._explain.request import Position
 
 Model = Callable[..., Nest]  # a Keras model, or a function from a batch to its outputs
 
@@ -43,7 +43,7 @@ class Subject:
 
     def like(self, methods: Iterable[object]) -> Subject:
         """This subject with the options that the user left out taken from the analyzers and explanations here."""
-        from lrp._analyzer import Analyzer, options_of
+        from lrp._explain import Analyzer, options_of
 
         subject = self
         for method in methods:
@@ -66,8 +66,8 @@ class Subject:
     @cached_property
     def job(self) -> Job | None:
         """How the analyzer reads the model and x. There is none for a function, or for a model that it refuses."""
-        from lrp._analyzer import Analyzer
-        from lrp._analyzer.analyzer import job_of
+        from lrp._explain import Analyzer
+        from lrp._explain.analyzer import job_of
 
         if not self.is_keras:
             return None
@@ -86,8 +86,8 @@ class Subject:
 
     def explainer(self, method: Any) -> Callable[[Nest, ArrayLike | None], Nest]:
         """A method as a function `(x, target)`. The user's own function is left to know the options."""
-        from lrp._analyzer import Analyzer, gradients, options_of
-        from lrp._analyzer.analyzer import job_of
+        from lrp._explain import Analyzer, gradients, options_of
+        from lrp._explain.analyzer import job_of
 
         if is_function(method):
             return method
@@ -120,8 +120,9 @@ class Subject:
         import tensorflow as tf
 
         from lrp._base.devices import is_out_of_memory
-        from lrp._terms import images
-        from lrp._terms.preprocessors import goes_through, preprocessor_of
+        from lrp._base.models import preprocessor_of
+        from lrp._explain.adapters import images
+        from lrp._explain.adapters.preprocessors import goes_through
 
         if not callable(self.model):
             raise Error(f"A {type(self.model).__name__} is not a model. Pass a Keras model, or a function of a batch.")
@@ -159,7 +160,7 @@ class Subject:
 
     def places(self, shape: tuple[int, ...]) -> np.ndarray:
         """For each sample, its position or its region in an output of this shape, as `explain` reads them."""
-        from lrp._analyzer.request import Outputs, Question, Request
+        from lrp._explain.request import Outputs, Question, Request
 
         request = Request(shape[0], Question(position=self.position, region=self.region))
         places = request.places(Outputs(shape, self.class_axis(len(shape))))
@@ -177,7 +178,7 @@ class Subject:
     def _ends_in_padding(self, shape: tuple[int, ...]) -> bool:
         """Whether some sample does, by an input that is named as a mask or by the mask that Keras gives the output."""
         from lrp._base.private_api import mask_of
-        from lrp._trace.levels import names_a_mask
+        from lrp._engine.trace.levels import names_a_mask
 
         masks = [array for name, array in nest.named(self.x).items() if names_a_mask(name)]
         if self.is_keras:
@@ -212,7 +213,8 @@ def _like_analyzer(subject: Subject, options: Mapping[str, Any]) -> Subject:
 
 
 def _like_explanation(subject: Subject, explanation: Explanation) -> Subject:
-    from lrp._terms.preprocessors import changes_numbers, preprocessor_of
+    from lrp._base.models import preprocessor_of
+    from lrp._explain.adapters.preprocessors import changes_numbers
 
     count = len(nest.leaves(subject.x)[0])
     if len(explanation) != count:

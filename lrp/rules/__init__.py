@@ -4,8 +4,6 @@ In the formulas a linear step is z = xW + b, a⁺ = max(a, 0), a⁻ = min(a, 0),
 positive and negative contributions xw. Where a denominator is 0, the result is 0.
 """
 
-import sys as _sys
-
 from lrp._base.tensors import divide as divide
 from lrp.rules._background import *  # noqa: F403
 from lrp.rules._base import BUILT_IN as _BUILT_IN
@@ -20,5 +18,4 @@ from lrp.rules._sizes import *  # noqa: F403
 from lrp.rules._start import *  # noqa: F403
 from lrp.rules._views import Linear as Linear
 
-_sys.modules[f"{__name__}._linear"] = _sys.modules[__name__]  # where older pickles look for the linear rules
 __all__ = sorted([*_BUILT_IN, "Linear", "Rule", "divide", "from_json"])  # noqa: F405

@@ -8,7 +8,7 @@ import tensorflow as tf
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide, negative, positive
-from lrp._linear.pooling import Pooling
+from lrp._engine.linear.pooling import Pooling
 from lrp.rules import _checks
 from lrp.rules._base import Form, Rule, Shared
 from lrp.rules._contributions import Contributions, bias, by_terms, output_and_bias

@@ -8,8 +8,8 @@ from lrp._base.errors import Error
 from lrp._base.kinds import Kind
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide
-from lrp._linear.base import Masked, Striding
-from lrp._linear.strides import Tents, Tiles, coverage, tiling
+from lrp._engine.linear.base import Masked, Striding
+from lrp._engine.linear.strides import Tents, Tiles, coverage, tiling
 from lrp.rules._base import Form, Rule, Shared, apply, cheapest, is_local, is_proportional
 from lrp.rules._contributions import by_terms
 from lrp.rules._signed import ZPlus

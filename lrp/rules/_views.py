@@ -7,9 +7,9 @@ from functools import cached_property
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, per_sample
-from lrp._linear.background import Background
-from lrp._linear.base import LinearMap, Masked
-from lrp._linear.patches import Patches
+from lrp._engine.linear.background import Background
+from lrp._engine.linear.base import LinearMap, Masked
+from lrp._engine.linear.patches import Patches
 
 Route = Callable[[Tensor], Tensor]
 Bound = float | tuple["Bound", ...] | None

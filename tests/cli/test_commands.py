@@ -200,7 +200,7 @@ def test_a_table_goes_through_with_its_columns_named():
 @pytest.mark.parametrize("name", ["convolutions", "recurrent", "hard_sigmoid", "nested", "two_inputs", "operations"])
 @pytest.mark.slow
 def test_a_keras2_model_can_be_exported(name):
-    folder = Path(__file__).parents[1] / "loading/keras2"
+    folder = Path(__file__).parents[1] / "io/models/keras2"
     with np.load(folder / "expected.npz") as saved:
         np.savez(
             "data.npz", **dict(zip("ab", (saved[key] for key in saved if key.startswith(f"{name}.x")), strict=False))

@@ -12,8 +12,8 @@ import zarr
 from PIL import Image
 
 import lrp
-from lrp._store import lock
-from lrp._store.location import location_of
+from lrp._io.store import lock
+from lrp._io.store.location import location_of
 from tests.export.models import assert_same
 
 from .processes import run, started, wait_until

@@ -9,11 +9,11 @@ import tensorflow as tf
 from PIL import Image
 
 import lrp
-from lrp._data import memory
-from lrp._data.labels import classes_in
-from lrp._data.ordering import Order, order_of
-from lrp._data.ranks import Ranked
-from lrp._data.spec import Spec
+from lrp._io.samples import memory
+from lrp._io.samples.labels import classes_in
+from lrp._io.samples.ordering import Order, order_of
+from lrp._io.samples.ranks import Ranked
+from lrp._io.samples.spec import Spec
 
 from .models import image_model, snapshot
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 import lrp
 from lrp._export.arguments import PRESETS
-from tests.data.examples import save_hdf5
+from tests.io.samples.examples import save_hdf5
 
 from .models import assert_same, image_model, seeded, two_inputs
 

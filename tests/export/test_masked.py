@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import lrp
-from lrp._data import memory, preprocessing
-from lrp._data.labels import NO_CLASS, classes_in
-from lrp._data.ranks import Ranked
-from lrp._data.reading import Reader
-from lrp._data.samples import runs_of
-from lrp._data.source import open_as
-from lrp._data.spec import Hints, Spec
+from lrp._io.samples import memory, preprocessing
+from lrp._io.samples.labels import NO_CLASS, classes_in
+from lrp._io.samples.ranks import Ranked
+from lrp._io.samples.reading import Reader
+from lrp._io.samples.samples import runs_of
+from lrp._io.samples.source import open_as
+from lrp._io.samples.spec import Hints, Spec
 
 X = np.ma.array([[1, 2], [3, -999], [5, 6]], mask=[[0, 0], [0, 1], [0, 0]])
 PLAIN = np.ones((3, 2))

@@ -11,8 +11,8 @@ from PIL import Image
 from scipy.io import wavfile
 
 import lrp
-from lrp._data.preprocessing import SCALINGS
 from lrp._export.scaling import family_of
+from lrp._io.samples.preprocessing import SCALINGS
 
 from .models import seeded, snapshot
 from .released import make

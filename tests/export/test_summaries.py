@@ -9,8 +9,8 @@ import pytest
 from keras import layers
 
 import lrp
-from lrp._analyzer.summaries import last_with_positions
-from lrp._data.labels import numbered
+from lrp._explain.summaries import last_with_positions
+from lrp._io.samples.labels import numbered
 
 from .models import seeded, snapshot
 

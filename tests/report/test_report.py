@@ -22,7 +22,7 @@ from tests.export.models import snapshot
 from tests.report import kinds
 from tests.report.conftest import BROKEN, FOOLED, MARKED, NAMES, content, file_name
 
-OLD = Path(__file__).parents[1] / "store" / "stores"
+OLD = Path(__file__).parents[1] / "io" / "store" / "stores"
 
 
 def pixels(encoded):

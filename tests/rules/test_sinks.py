@@ -8,7 +8,7 @@ import pytest
 from keras import layers, ops
 
 import lrp
-from lrp._analyzer.compiled import Compiled
+from lrp._explain.compiled import Compiled
 from lrp.rules import DampSinks, Z
 from tests.support.tiny import assert_same, batch, chain, noise, randomize
 

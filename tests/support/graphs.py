@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lrp._graph.run import Run
-from lrp._trace.record import trace
+from lrp._engine.graph.run import Run
+from lrp._engine.trace.record import trace
 
 from .checks import Custom
 from .tiny import chain, noise

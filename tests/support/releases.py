@@ -3,7 +3,7 @@
 import keras
 import pytest
 
-from lrp._loading.files import release
+from lrp._io.models.files import release
 
 
 def newer_keras(reason):

@@ -1,0 +1,100 @@
+"""Find the mask that marks the padding of the sequence whose steps are the output's positions."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import tensorflow as tf
+
+from lrp._base import private_api
+from lrp._base.tensors import Tensor
+from lrp._engine.graph.graph import Graph, Value
+from lrp._engine.trace import levels
+
+
+@dataclass(frozen=True)
+class Padding:
+    """`mask` says for each sample and step of `sequence` whether it is real.
+
+    It is `certain` if it can be no other kind of mask, and no other sequence can give the output its positions.
+    """
+
+    mask: Value
+    sequence: Value
+    certain: bool
+
+
+def candidates(
+    inputs: Mapping[str, Tensor], layer_outputs: list[Tensor], convert: Callable[[Tensor], Value]
+) -> list[Padding]:
+    """The inputs that are named as masks, and then the masks that Keras has attached to the layers' outputs."""
+    graph = next(iter(inputs.values())).graph
+
+    def is_mask_of_steps(x: Tensor) -> bool:
+        return tf.is_symbolic_tensor(x) and x.graph is graph and x.shape.rank == 2
+
+    masks = [name for name, x in inputs.items() if levels.names_a_mask(name) and is_mask_of_steps(x)]
+    masks.sort(key=lambda name: "decoder" in name)
+    sequences = [x for name, x in inputs.items() if not levels.names_a_mask(name)]
+    is_one_sequence = sum(x.shape.rank >= 2 or x.dtype == tf.string for x in sequences) == 1
+
+    found = [Padding(convert(inputs[name]), convert(x), _names_padding(name)) for name in masks for x in sequences]
+    certain = is_one_sequence or any(map(_names_padding, masks))
+    for y in layer_outputs:
+        if is_mask_of_steps(mask := private_api.mask_of(y)):
+            found.append(Padding(convert(mask), convert(y), certain))
+    return found
+
+
+def of_output(graph: Graph, candidates: Sequence[Padding], layer_outputs: Collection[Value]) -> Padding | None:
+    """The last of the candidates whose steps last until the graph's output."""
+    folded = _with_steps_in_the_batch(graph)
+    stepless = {y for y in layer_outputs if not _has_steps(y) and y not in folded}
+    in_any_order = _leading_to_output(graph, stepless, reversed_too=True) - folded
+    in_order = _leading_to_output(graph, stepless, reversed_too=False)
+    lasting = [each for each in candidates if each.sequence in in_any_order]
+    if not lasting:
+        return None
+    last = lasting[-1]
+    # Before Keras 3.16, a recurrent layer that goes backwards hands on its input's mask without reversing it.
+    first = next(each for each in lasting if each.mask is last.mask)
+    is_in_order = first.sequence in in_order and last.sequence in in_order
+    return replace(last, certain=is_in_order and (last.certain or last.sequence is graph.output))
+
+
+def _leading_to_output(graph: Graph, stepless: Collection[Value], reversed_too: bool) -> set[Value]:
+    """The values from which some way leads to the output that passes none of the `stepless` ones."""
+    found = {graph.output}
+    for node in reversed(graph.nodes()):
+        if found.isdisjoint(node.outputs) or (node.op.name == "ReverseV2" and not reversed_too):
+            continue
+        found.update(x for x in node.inputs if x.live and x not in stepless)
+    return found
+
+
+def _with_steps_in_the_batch(graph: Graph) -> set[Value]:
+    """The values that have a row for each step of each sample, as those inside `TimeDistributed` have."""
+    found: set[Value] = set()
+    for node in graph.nodes():
+        is_reshape = node.op.name == "Reshape"
+        if is_reshape and _is_folded(node.output, node.inputs[0]):
+            found.add(node.output)
+        elif not found.isdisjoint(node.inputs) and not (is_reshape and _is_folded(node.inputs[0], node.output)):
+            found.update(y for y in node.outputs if y.dtype.is_floating)
+    return found
+
+
+def _is_folded(rows: Value, sequence: Value) -> bool:
+    """Whether the first has the shape of the second with the batch and the steps on one axis."""
+    if rows.shape.rank is None or (sequence.shape.rank or 0) < 3:
+        return False
+    _, steps, *rest = sequence.shape.as_list()
+    return steps != 1 and rest[-1] is not None and rows.shape.as_list()[1:] == rest
+
+
+def _names_padding(name: str) -> bool:
+    return name.endswith(("padding_mask", "attention_mask")) and "encoder" not in name
+
+
+def _has_steps(value: Value) -> bool:
+    """Ids have no axis of channels after their steps."""
+    return (value.shape.rank or 0) > (2 if value.dtype.is_floating else 1)

@@ -1,0 +1,152 @@
+"""Raw images through a keras-hub model's own preprocessor, with the maps brought back onto the raw pixels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from lrp._base.errors import Error, UnsupportedError
+from lrp._base.nest import Nest
+from lrp._base.tensors import Tensor, divide, pull_back
+from lrp._explain.adapters.border import Border
+from lrp._explain.adapters.translation import Translation
+from lrp._results import Explanation
+
+_AT_ONCE = 2**22  # raw values
+_GREY = 128.0  # where no interpolation overshoots and is clipped
+_STEP = 64.0  # from grey to a darker and a lighter image
+
+
+def translate(preprocessor: keras.Layer, given: Translation) -> Translation:
+    raw = _images(preprocessor, given.x, "x")
+    conversion = _Conversion(preprocessor, raw.shape[1:])
+
+    def restore(explanation: Explanation) -> Explanation:
+        relevance = conversion.back(explanation.relevance)
+        if isinstance(given.x, Mapping):
+            (name,) = given.x
+            return replace(explanation, relevance={name: relevance}, inputs={name: raw})
+        return replace(explanation, relevance=relevance, inputs=raw)
+
+    baseline, background = given.baseline, given.background
+    if baseline is not None:
+        baseline = conversion.to_model(_baseline(np.asarray(_only_input(preprocessor, baseline)), raw.shape))
+    if background is not None:
+        background = _images(preprocessor, background, "background")
+        if (
+            conversion.border is not None
+            and _Conversion(preprocessor, background.shape[1:]).border != conversion.border
+        ):
+            raise Error(
+                f"The preprocessor pads the images of background, of shape {background.shape[1:]}, in other places "
+                f"than those of x, of shape {raw.shape[1:]}. Give them the same size."
+            )
+        background = conversion.to_model(background)
+    x = conversion.to_model(raw)
+    return replace(given, x=x, baseline=baseline, background=background, restore=restore, border=conversion.border)
+
+
+def converted(preprocessor: keras.Layer, x: Nest) -> np.ndarray:
+    """A batch of raw images as the model itself takes them, with any padding."""
+    return np.asarray(_convert(preprocessor, _images(preprocessor, x, "x")))
+
+
+class _Conversion:
+    """What a preprocessor does to raw images of one shape: each cell is a weighted sum of pixels, plus a constant."""
+
+    def __init__(self, preprocessor: keras.Layer, shape: tuple[int, ...]) -> None:
+        self._preprocessor = preprocessor
+        self._grey = tf.fill((1, *shape), _GREY)
+        self._batch_size = max(1, _AT_ONCE // int(np.prod(shape)))
+        dark, self._middle, light = (np.asarray(_convert(preprocessor, self._grey + s)) for s in (-_STEP, 0, _STEP))
+        self._gain = (light - dark) / (2 * _STEP)  # for each cell, the sum of its weights
+        bend = np.abs(light + dark - 2 * self._middle).max()
+        if not bend < 0.05 * np.abs(light - dark).max():  # which leaves room for half precision
+            raise _unsupported(preprocessor, "does more to an image than to move, resize and scale it")
+
+    @cached_property
+    def border(self) -> Border | None:
+        """The padding, if there is any: the cells around the image that no pixel changes."""
+        is_image = self._gain[0] != 0
+        window = tuple((int(places.min()), int(places.max()) + 1) for places in np.nonzero(is_image))
+        if window == tuple((0, side) for side in is_image.shape):
+            return None
+        converter = getattr(self._preprocessor, "image_converter", self._preprocessor)
+        channel_axis = -3 if getattr(converter, "data_format", None) == "channels_first" else -1
+        is_padding = ~is_image.any(channel_axis)
+        colours = np.unique(np.moveaxis(self._middle[0], channel_axis, -1)[is_padding], axis=0)
+        if len(colours) != 1:
+            raise _unsupported(self._preprocessor, "fills in parts of an image with more than one colour")
+        return Border(is_image.shape, window, tuple(colours[0].tolist()), channel_axis)
+
+    def to_model(self, images: np.ndarray) -> np.ndarray:
+        """The converted images without their padding."""
+        starts = range(0, len(images), self._batch_size)
+        return np.concatenate([self._unpadded(images[start : start + self._batch_size]) for start in starts])
+
+    def back(self, relevance: np.ndarray) -> np.ndarray:
+        """Hand each cell's relevance to the pixels that it was made of, by their weights."""
+        gain = self._gain if self.border is None else self.border.inside(self._gain)
+        result = np.empty((len(relevance), *self._grey.shape[1:]), np.float32)
+        for start in range(0, len(relevance), self._batch_size):
+            rows = slice(start, start + self._batch_size)
+            shares = divide(tf.cast(relevance[rows], tf.float32), tf.constant(gain))
+            (result[rows],) = pull_back(
+                lambda x: [self._unpadded(x)], [tf.repeat(self._grey, len(shares), 0)], [shares]
+            )
+        return result
+
+    def _unpadded(self, images: Tensor) -> Tensor:
+        whole = _convert(self._preprocessor, images)
+        return whole if self.border is None else self.border.inside(whole)
+
+
+def _convert(preprocessor: keras.Layer, images: Tensor) -> Tensor:
+    """The images go in as floats, since a call would round resized bytes, which `predict` does not."""
+    result = preprocessor(tf.cast(images, tf.float32))
+    if not tf.is_tensor(result) or result.shape.rank != 4:
+        raise _unsupported(preprocessor, "does not make one image of an image")
+    return tf.cast(result, tf.float32)
+
+
+def _images(preprocessor: keras.Layer, x: Nest, argument: str) -> np.ndarray:
+    x = _only_input(preprocessor, x)
+    if any(getattr(preprocessor, part, None) is not None for part in ("audio_converter", "tokenizer")):
+        raise _unsupported(preprocessor, "takes sounds, or text together with images")
+    if isinstance(x, list | tuple) and len(set(map(np.shape, x))) > 1:
+        raise Error(f"The images in {argument} differ in size. Explain them one at a time.")
+    images = np.asarray(x)
+    if images.ndim != 4 or not images.size:
+        raise Error(
+            f"{argument} has shape {images.shape}. Pass a batch of images; for one, x[None]. For other data, apply the "
+            "model's preprocessor yourself, and pass preprocess=False."
+        )
+    return images
+
+
+def _only_input(preprocessor: keras.Layer, x: Nest) -> Nest:
+    """The value of a dict with one entry, and anything but a dict as it is."""
+    if not isinstance(x, Mapping):
+        return x
+    if len(x) != 1:
+        raise _unsupported(preprocessor, f"would get several inputs, {list(x)}")
+    return next(iter(x.values()))
+
+
+def _baseline(baseline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """One raw image for all samples, or one for each."""
+    is_for_each = baseline.shape[:-3] > (1,)
+    try:
+        return np.broadcast_to(baseline, shape if is_for_each else (1, *shape[1:]))
+    except ValueError:
+        raise Error(f"baseline has shape {baseline.shape}, and x has {shape}. Pass a number or raw images.") from None
+
+
+def _unsupported(preprocessor: keras.Layer, reason: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"The model's {type(preprocessor).__name__} {reason}, so a map cannot be brought back through it. Apply it "
+        "yourself, and pass preprocess=False."
+    )

@@ -1,0 +1,73 @@
+"""Whether samples that were explained again give what a store holds for them."""
+
+import json
+
+import numpy as np
+
+from lrp._io.samples.batch import Arrays, Batch
+from lrp._io.store.store import Store, is_unset, read_rows, selection
+from lrp._io.store.survey import Survey
+from lrp._io.store.writers import FileWriter, writer_for
+
+_SCORE_TOLERANCE = 1e-2  # relative; well above what another processor or mixed precision changes
+
+# The share of a map's absolute relevance that may differ. Rounding can switch a ReLU and so change a map by far more
+# than itself. That is allowed for, except where another release may really have changed the numbers a little.
+_MAP_TOLERANCE = 0.1
+_STRICT_MAP_TOLERANCE = 1e-2
+
+
+def has_other_scores(found: Survey, batch: Batch, rows: np.ndarray) -> bool:
+    """`rows` has the store's row for each sample of the batch. A value that the store has lost passes."""
+    for name in found.columns.keys() & {"score", "base", "confidence"}:
+        stored = found.columns[name][rows]
+        known = ~is_unset(name, stored) & ~np.isnan(stored)
+        # A base near 0 is rounded like any other score.
+        scale = np.nan_to_num(np.abs([stored, found.columns["score"][rows]] if name == "base" else stored)).max()
+        if not np.all(np.abs(getattr(batch, name) - stored)[known] <= _SCORE_TOLERANCE * scale + 1e-5):
+            return True
+    return False
+
+
+def first_other_map(store: Store, found: Survey, batch: Batch, rows: np.ndarray, *, strict: bool) -> str | None:
+    """The name of a sample whose class, map or channels are not the stored ones. Damaged rows are not compared."""
+    sound = found.sound[rows]
+    if not sound.any():
+        return None
+    batch, rows = batch[sound], rows[sound]
+    tolerance = _STRICT_MAP_TOLERANCE if strict else _MAP_TOLERANCE
+    differs = batch.target != found.columns["target"][rows]
+    for layer, array in store.channels.items():
+        differs |= _differ(read_rows(array, selection(rows)), batch.channels[layer], tolerance)
+    writer = writer_for(store)
+    if "tokens" in found.columns:
+        pairs = zip(found.columns["tokens"][rows], batch.tokens, strict=True)
+        differs |= [_texts_differ(stored, fresh, tolerance) for stored, fresh in pairs]
+    elif not isinstance(writer, FileWriter):
+        for name, array in store.maps["relevance"].items():
+            differs |= _differ(read_rows(array, selection(rows)), batch.relevance[name], tolerance)
+    elif writer.format != "png" or strict:  # A picture holds no numbers, so it can only be the same to the byte.
+        samples = zip(batch.split(1), rows, found.columns["source"][rows], strict=True)
+        differs |= [_file_differs(writer, sample, row, source, tolerance) for sample, row, source in samples]
+    return str(batch.source[differs.argmax()]) if differs.any() else None
+
+
+def _file_differs(writer: FileWriter, sample: Batch, row: int, source: str, tolerance: float) -> bool:
+    if writer.format == "png":
+        return writer.location.read(writer.name(row, source)) != writer.encode(sample)
+    stored: Arrays = writer.read(row, source)
+    return any(_differ(stored[name][None], fresh, tolerance)[0] for name, fresh in sample.relevance.items())
+
+
+def _texts_differ(stored: str, fresh: str, tolerance: float) -> bool:
+    was, now = json.loads(stored), json.loads(fresh)
+    relevance = np.array([was.pop("relevance")]), np.array([now.pop("relevance")])
+    return was != now or bool(_differ(*relevance, tolerance)[0])
+
+
+def _differ(stored: np.ndarray, fresh: np.ndarray, tolerance: float) -> np.ndarray:
+    """For each sample, whether more than this share of its absolute relevance differs."""
+    if stored.size != fresh.size:
+        return np.ones(len(stored), bool)
+    stored, fresh = stored.reshape(len(stored), -1), fresh.reshape(len(stored), -1)
+    return np.abs(fresh - stored).sum(1) > tolerance * np.abs(stored).sum(1) + 1e-6

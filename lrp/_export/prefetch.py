@@ -1,0 +1,95 @@
+"""Making batches in another thread, a bounded number of bytes ahead of their use."""
+
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from queue import Empty, Queue
+
+from lrp._io.samples.batch import Batch
+
+
+class _Buffer(Queue[Batch | None]):
+    """A queue whose size is in bytes, since a batch may take a kilobyte or a gigabyte. None marks its end."""
+
+    nbytes = 0
+
+    def _qsize(self) -> int:
+        return self.nbytes + len(self.queue)
+
+    def _put(self, batch: Batch | None) -> None:
+        self.nbytes += 0 if batch is None else batch.nbytes
+        self.queue.append(batch)
+
+    def _get(self) -> Batch | None:
+        batch = self.queue.popleft()
+        self.nbytes -= 0 if batch is None else batch.nbytes
+        return batch
+
+    def end(self) -> None:
+        """Wake whoever waits at either end, as `Queue.shutdown` does from Python 3.13 on."""
+        with self.not_full:
+            self.maxsize = sys.maxsize
+            self.not_full.notify_all()
+        self.put(None)
+
+
+class Prefetcher:
+    """Keeps about `capacity` bytes ready. What `batches` raises is raised too, after all that came before it."""
+
+    def __init__(self, batches: Generator[Batch, None, None], capacity: int) -> None:
+        self._buffer, self._capacity, self._stopped = _Buffer(capacity), capacity, False
+        self._error: BaseException | None = None
+        # An executor's thread is joined at exit, so a user's iterator that is stuck would outlast Ctrl-C.
+        self.thread = threading.Thread(target=self._fill, args=(batches,), name="lrp-prefetch", daemon=True)
+        self.thread.start()
+
+    def groups(
+        self, seconds: float, size: Callable[[], int] = lambda: sys.maxsize, unit: int = 1, unit_bytes: int = 0
+    ) -> Iterator[list[Batch]]:
+        """Yield `size()` samples at a time, or fewer once they fill the capacity or `seconds` have passed.
+
+        A group is a multiple of `unit` samples where it can be, and takes up to `unit_bytes` to get that many.
+        """
+        held, ended, capacity = deque[Batch](), False, self._capacity
+        while held or not ended:
+            wanted, deadline = size(), time.monotonic() + seconds
+            count, nbytes = sum(map(len, held)), sum(batch.nbytes for batch in held)
+            with suppress(Empty):
+                while not ended and count < wanted and (nbytes < capacity or (count < unit and nbytes < unit_bytes)):
+                    if (batch := self._buffer.get(timeout=max(0, deadline - time.monotonic()))) is None:
+                        ended = True
+                    else:
+                        held.append(batch)
+                        count, nbytes = count + len(batch), nbytes + batch.nbytes
+            if self._stopped:
+                return
+            yield list(_take(held, min(wanted, count if ended or count < unit else count - count % unit)))
+        if self._error is not None:
+            raise self._error
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._buffer.end()
+
+    def _fill(self, batches: Generator[Batch, None, None]) -> None:
+        try:
+            with closing(batches):
+                for batch in batches:
+                    self._buffer.put(batch)
+                    if self._stopped:
+                        break
+        except BaseException as error:
+            self._error = error
+        self._buffer.end()
+
+
+def _take(batches: deque[Batch], count: int) -> Iterator[Batch]:
+    while count:
+        if len(batch := batches.popleft()) > count:
+            batches.appendleft(batch[count:])
+            batch = batch[:count]
+        count -= len(batch)
+        yield batch

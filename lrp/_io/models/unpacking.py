@@ -1,0 +1,36 @@
+"""Copying the weights and the assets of a `.keras` model, zipped or not, into a folder that holds nothing else."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lrp._io.models.files import WEIGHTS, ModelFile, member_of
+from lrp._io.models.hdf5 import open_hdf5
+
+
+@contextmanager
+def unpacked(file: ModelFile) -> Iterator[Path]:
+    """A temporary folder with `model.weights.h5`, and with `assets` if the model has any."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if file.path.is_dir():
+            _copy(file, folder)
+        else:
+            with zipfile.ZipFile(file.path) as archive:
+                assets = [member for member in archive.namelist() if member.startswith("assets/")]
+                archive.extractall(folder, [WEIGHTS, *assets])
+        with open_hdf5(folder / WEIGHTS, file.trust, owner=file.path):
+            pass  # which checks the file before anything else reads it
+        yield folder
+
+
+def _copy(file: ModelFile, folder: Path) -> None:
+    def copy_member(source: str | Path, target: str | Path) -> None:
+        shutil.copyfile(member_of(file.path, Path(source), file.trust), target)
+
+    copy_member(file.path / WEIGHTS, folder / WEIGHTS)
+    if (file.path / "assets").is_dir():
+        shutil.copytree(file.path / "assets", folder / "assets", copy_function=copy_member)

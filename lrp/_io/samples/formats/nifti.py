@@ -1,0 +1,52 @@
+"""NIfTI volumes, in the file's own voxel order and units."""
+
+import gzip
+import zlib
+from types import ModuleType
+from typing import Any
+
+from lrp._base.errors import Error
+from lrp._io.samples.remote import local_copy
+from lrp._io.samples.samples import File, Rows, check_size
+
+
+class Volume(File):
+    title = "NIfTI"
+    suffixes = (".nii", ".nii.gz")
+
+    @classmethod
+    def check_installed(cls) -> None:
+        import_nibabel()
+
+    def read(self, rows: range) -> Rows:
+        with local_copy(self.path) as path:
+            image = import_nibabel().load(path)
+            if not path.lower().endswith(".gz"):
+                return self._rows(image)
+            try:
+                with gzip.open(path) as stream:
+                    found = self._rows(type(image).from_stream(stream))
+                    while stream.read(2**20):  # nibabel stops at the last voxel, and gzip's checksum comes after it
+                        pass
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise Error(f"The file is damaged or cut short ({error}). Copy or save it again.") from error
+            return found
+
+    def _rows(self, image: Any) -> Rows:
+        check_size("The volume", image.shape, 4)
+        if image.get_data_dtype().kind not in "iuf":
+            raise Error(f"The volume holds {image.get_data_dtype()}, not real numbers. Save its magnitude.")
+        voxels = image.get_fdata(caching="unchanged", dtype="float64" if self.spec.dtype == "float64" else "float32")
+        if self.spec.shape is None and voxels.ndim == 3:
+            voxels = voxels[..., None]
+        while self.spec.fit(voxels.shape) is None and voxels.shape[-1:] == (1,):
+            voxels = voxels[..., 0]
+        return Rows({self.spec.name: voxels[None].copy()}, geometry=image.header)
+
+
+def import_nibabel() -> ModuleType:
+    try:
+        import nibabel
+    except ImportError as error:
+        raise Error("NIfTI files need nibabel. Install lrp with its extra `nifti`, or: pip install nibabel") from error
+    return nibabel

@@ -1,0 +1,23 @@
+"""The files and lines that are no samples, counted for the summary."""
+
+from collections import Counter, defaultdict
+
+from lrp._io.samples.samples import abridged, printable
+
+_SHOWN = 3  # examples of each kind
+
+
+class Omissions:
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        self._examples = defaultdict[str, list[str]](list)
+
+    def add(self, kind: str, where: str) -> None:
+        self.counts[kind] += 1
+        if self.counts[kind] <= _SHOWN + 1:  # one more tells that the list is cut
+            self._examples[kind].append(printable(where))
+
+    def __str__(self) -> str:
+        """Empty if there are none."""
+        lines = [f"{kind}: {self.counts[kind]:,} ({abridged(some, _SHOWN)})" for kind, some in self._examples.items()]
+        return "\n  ".join(["Passed over:", *lines]) if lines else ""

@@ -1,0 +1,52 @@
+"""A row for each of a sample's best classes. To all that follows, the rows are samples like any other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrp._io.samples.samples import Origin, Rows
+from lrp._io.samples.source import Source
+
+
+def with_ranks(source: Source, top: int) -> Source:
+    origins = (Ranked(origin, top) for origin in source.origins)
+    if source.count is None:
+        return replace(source, origins=origins)
+    return replace(source, origins=list(origins), count=source.count * top)
+
+
+def ranked(name: str, row: int, top: int) -> str:
+    return f"{name}#{row % top + 1}" if top > 1 else name
+
+
+@dataclass(eq=False)
+class Ranked(Origin):
+    origin: Origin
+    top: int
+
+    def __post_init__(self) -> None:
+        self.count = self.origin.count * self.top
+        self.resizing, self.is_file, self.is_remote = self.origin.resizing, self.origin.is_file, self.origin.is_remote
+
+    def names(self, rows: range) -> list[str]:
+        samples = self._samples(rows)
+        names = self.origin.names(samples)
+        return [ranked(names[row // self.top - samples.start], row, self.top) for row in rows]
+
+    def read(self, rows: range) -> Rows:
+        samples = self._samples(rows)
+        read, picked = self.origin.read(samples), np.array(rows) // self.top - samples.start
+        problems = {at: read.problems[sample] for at, sample in enumerate(picked.tolist()) if sample in read.problems}
+        arrays = {name: array[picked] for name, array in read.arrays.items()}
+        return Rows(arrays, problems, read.geometry, labels=None if read.labels is None else read.labels[picked])
+
+    def stamp(self) -> int:
+        return self.origin.stamp()
+
+    def portable(self, rows: range) -> Origin:
+        return Ranked(self.origin.portable(self._samples(rows)), self.top)
+
+    def _samples(self, rows: range) -> range:
+        return range(rows.start // self.top, (rows.stop - 1) // self.top + 1)

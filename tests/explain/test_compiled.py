@@ -1,0 +1,78 @@
+"""First maps run operation by operation, and later ones compiled. Several concepts share one walk."""
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import lrp
+from lrp import rules
+from lrp._explain.compiled import EAGER_RUNS
+from tests.support.tiny import assert_same, batch, chain, dense, noise, randomize
+
+pytestmark = pytest.mark.thorough
+
+
+@pytest.fixture(scope="module")
+def model():
+    keras.utils.set_random_seed(0)
+    inputs = keras.Input((6, 6, 2))
+    x = layers.MaxPooling2D()(layers.Conv2D(4, 3, padding="same", activation="relu", name="low")(inputs))
+    branch = layers.ReLU(name="inner")(layers.BatchNormalization()(layers.Conv2D(4, 3, padding="same")(x)))
+    x = layers.Reshape((9, 4), name="high")(x + branch)
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(1, 2)(x, x))
+    return randomize(keras.Model(inputs, layers.Dense(3, "softmax")(layers.GRU(3)(x))))
+
+
+def flat(result):
+    if isinstance(result, dict):
+        return np.concatenate([flat(each) for each in result.values()])
+    if isinstance(result, lrp.Ledger):
+        return np.concatenate([result.input, result.bias, result.other])
+    return np.concatenate([a.ravel() for a in (result.relevance, result.score, *result.layers.values())])
+
+
+QUESTIONS = {
+    "explain": lambda a, x: a.explain(x, contrast=True, layers=["low"], condition={"inner": [0, 2]}),
+    "classes": lambda a, x: a.explain_classes(x, [2, 0]),
+    "concepts": lambda a, x: a.explain_concepts(x, "inner", [3, 1], layers=["high"]),
+    "audit": lambda a, x: a.audit(x[:1], weights=[1, -1, 0]),
+}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_first_and_later_answers_agree(model, name):
+    analyzer, x = lrp.Analyzer(model), noise(2, 6, 6, 2)
+    first, *_, later = (flat(QUESTIONS[name](analyzer, x)) for _ in range(EAGER_RUNS + 1))
+    assert_same(later, first, 1e-5)
+    assert list(analyzer._traces._traced[0].compiled.values())[-1]._function
+
+
+@pytest.mark.parametrize("layer", ["low", "inner", "high"])
+def test_concepts_from_one_walk_equal_separate_conditions(model, layer):
+    analyzer, x, options = lrp.Analyzer(model, "epsilon_plus"), noise(3, 6, 6, 2), {"layers": ["high", "low"]}
+    together = analyzer.explain_concepts(x, layer, np.array([3, 0, 3]), [0, 1, 2], batch_size=2, **options)
+    assert list(together) == [3, 0]
+    for channel, got in together.items():
+        assert list(got.target) == [0, 1, 2]
+        assert_same(flat(got), flat(analyzer.explain(x, [0, 1, 2], condition={layer: [channel]}, **options)), 1e-5)
+
+
+def test_concepts_on_paper():
+    model = chain((2,), dense([[1, 2], [3, 4]], name="hidden"), dense([1, -1]))
+    concepts = lrp.Analyzer(model, rules.Z()).explain_concepts(batch([1, 1]), "hidden", range(2))
+    assert_same([concepts[0].relevance[0], concepts[1].relevance[0]], [[1, 3], [-2, -4]])
+
+
+@pytest.mark.parametrize(
+    ("layer", "channels", "words"),
+    [
+        ("low", [], "at least one"),
+        ("low", [4], "no channel 4"),
+        ("lo", [0], "no such layer"),
+        (["low"], [0], "one layer"),
+    ],
+)
+def test_bad_concepts_are_named(model, layer, channels, words):
+    with pytest.raises(lrp.Error, match=words):
+        lrp.Analyzer(model).explain_concepts(noise(1, 6, 6, 2), layer, channels)
