@@ -16,7 +16,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._io.samples import files, memory
-from lrp._io.samples.formats.images import Picture
+from lrp._io.samples.formats.images import ImageFile
 from lrp._io.samples.remote import Options
 from lrp._io.samples.samples import Origin, Run, Unreadable, cut, runs_of
 from lrp._io.samples.spec import Hints, Spec, input_specs, names_in, raw_spec, same_names
@@ -111,7 +111,7 @@ def open_as(
         count = sum(file.count for file in opened)
         first, *others = [file.features for file in opened if not isinstance(file, Unreadable)] or [()]
         features = first if all(same_names(first, other) for other in others) else ()
-        resize = next((file.resize for file in opened if isinstance(file, Picture)), hints.resize)
+        resize = next((file.resize for file in opened if isinstance(file, ImageFile)), hints.resize)
         passed_over, hints = str(inputs.omissions), opened[-1].hints
         return Source(specs, structure, structure, opened, count, passed_over, hints, features, resize=resize)
     if not memory.is_whole(inputs, specs):

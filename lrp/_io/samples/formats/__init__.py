@@ -1,8 +1,11 @@
-"""A module for each file format, with a subclass of `File` that has `suffixes`. Each is found by itself."""
+"""This package has a module for each format of input files.
+
+A format is a subclass of `File` that has `suffixes`. It is found by itself, and need not be listed anywhere.
+"""
 
 import inspect
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
 
@@ -11,26 +14,38 @@ from lrp._io.samples.samples import File
 
 @cache
 def by_suffix() -> dict[str, type[File]]:
-    """The longest suffix comes first, so that .nii.gz goes before .gz."""
-    found: dict[str, type[File]] = {}
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        for _, kind in inspect.getmembers(import_module(module.name), _is_format):
-            for suffix in (*kind.suffixes, *kind.suffixes_if_named):
-                if found.setdefault(suffix, kind) is not kind:
-                    raise TypeError(f"Both {found[suffix].__name__} and {kind.__name__} claim {suffix} files.")
-    return {suffix: found[suffix] for suffix in sorted(found, key=len, reverse=True)}
+    """Return the format of each known suffix.
+
+    The longest suffix comes first, so that .nii.gz goes before .gz.
+    """
+    formats: dict[str, type[File]] = {}
+    for file_class in _file_classes():
+        for suffix in (*file_class.suffixes, *file_class.suffixes_if_named):
+            owner = formats.setdefault(suffix, file_class)
+            if owner is not file_class:
+                raise TypeError(f"Both {owner.__name__} and {file_class.__name__} claim {suffix} files.")
+    return {suffix: formats[suffix] for suffix in sorted(formats, key=len, reverse=True)}
 
 
 def of(path: str) -> type[File] | None:
+    """Return the format that a path's suffix stands for, or None."""
     name = path.lower()
-    return next((kind for suffix, kind in by_suffix().items() if name.endswith(suffix)), None)
+    for suffix, file_class in by_suffix().items():
+        if name.endswith(suffix):
+            return file_class
+    return None
 
 
-def titles(kinds: Iterable[type[File]] = ()) -> str:
-    """These formats, or else all, for a message."""
-    *others, last = sorted({kind.title for kind in kinds or by_suffix().values()}, key=str.casefold)
+def titles(file_classes: Iterable[type[File]] = ()) -> str:
+    """List these formats, or else all, for a message, as in "CSV, HDF5 or images"."""
+    distinct = {file_class.title for file_class in file_classes or by_suffix().values()}
+    *others, last = sorted(distinct, key=str.casefold)
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def _is_format(member: object) -> bool:
-    return isinstance(member, type) and issubclass(member, File)
+def _file_classes() -> Iterator[type[File]]:
+    """Yield the subclasses of `File` that the modules of this package define or import."""
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+        for _, member in inspect.getmembers(import_module(module.name)):
+            if isinstance(member, type) and issubclass(member, File):
+                yield member

@@ -1,4 +1,4 @@
-"""A text file as one sample, for a model that takes strings."""
+"""Read a text file as one sample, for a model that takes strings."""
 
 import io
 
@@ -11,11 +11,13 @@ from lrp._io.samples.samples import File, Rows, check_size
 _NOT_TEXT = "The file is not text in UTF-8. Save it again in that encoding."
 
 
-class Text(File):
+class TextFile(File):
+    """A TextFile gives the model a whole file as one string."""
+
     dtype = np.dtype(object)
 
     def read(self, rows: range) -> Rows:
-        check_size("The text", [size_of(self.path)], 1)
+        check_size("The text", [size_of(self.path)], item_bytes=1)
         try:
             with io.TextIOWrapper(open_file(self.path), "utf-8-sig") as stream:
                 text = stream.read().rstrip("\n")

@@ -1,16 +1,23 @@
-"""NIfTI volumes, in the file's own voxel order and units."""
+"""Read NIfTI volumes, in the file's own voxel order and units."""
+
+from __future__ import annotations
 
 import gzip
 import zlib
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
 from lrp._io.samples.remote import local_copy
 from lrp._io.samples.samples import File, Rows, check_size
 
+if TYPE_CHECKING:
+    from nibabel import Nifti1Image
 
-class Volume(File):
+
+class NiftiFile(File):
+    """A NiftiFile reads one volume, with the header that places it in space."""
+
     title = "NIfTI"
     suffixes = (".nii", ".nii.gz")
 
@@ -21,19 +28,24 @@ class Volume(File):
     def read(self, rows: range) -> Rows:
         with local_copy(self.path) as path:
             image = import_nibabel().load(path)
-            if not path.lower().endswith(".gz"):
-                return self._rows(image)
-            try:
-                with gzip.open(path) as stream:
-                    found = self._rows(type(image).from_stream(stream))
-                    while stream.read(2**20):  # nibabel stops at the last voxel, and gzip's checksum comes after it
-                        pass
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise Error(f"The file is damaged or cut short ({error}). Copy or save it again.") from error
-            return found
+            if path.lower().endswith(".gz"):
+                return self._read_compressed(path, image_class=type(image))
+            return self._read_volume(image)
 
-    def _rows(self, image: Any) -> Rows:
-        check_size("The volume", image.shape, 4)
+    def _read_compressed(self, path: str, image_class: type[Nifti1Image]) -> Rows:
+        """Read the volume, and then the rest of the file, so that damage shows in gzip's checksum."""
+        try:
+            with gzip.open(path) as stream:
+                volume = self._read_volume(image_class.from_stream(stream))
+                while stream.read(2**20):  # nibabel stops at the last voxel, and the checksum comes after it
+                    pass
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise Error(f"The file is damaged or cut short ({error}). Copy or save it again.") from error
+        return volume
+
+    def _read_volume(self, image: Nifti1Image) -> Rows:
+        """Read the voxels, and add or drop last axes of length 1 to suit the model."""
+        check_size("The volume", image.shape, item_bytes=4)
         if image.get_data_dtype().kind not in "iuf":
             raise Error(f"The volume holds {image.get_data_dtype()}, not real numbers. Save its magnitude.")
         voxels = image.get_fdata(caching="unchanged", dtype="float64" if self.spec.dtype == "float64" else "float32")
@@ -45,6 +57,7 @@ class Volume(File):
 
 
 def import_nibabel() -> ModuleType:
+    """Import nibabel, which is optional, or say how to install it."""
     try:
         import nibabel
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""How a table was saved: its encoding, and what separates its cells."""
+"""Detect how a table was saved: its encoding, and the character that separates its cells."""
 
 import re
 import threading
@@ -17,85 +17,131 @@ from lrp._io.samples.tables.numbers import is_number
 from lrp._io.samples.tables.records import ONE_COLUMN, Record, TextTable
 
 _SEPARATORS = "\t;|,"
-_detecting = threading.Lock()  # CleverCSV changes a global limit while it works
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .xls files begin
+_clevercsv_lock = threading.Lock()  # CleverCSV changes a global limit while it works
 
 
 def open_table(path: str, is_header: Callable[[Record], bool]) -> TextTable:
-    """The separator is the one that the file declares, or that sets known headings apart, or that its rows show."""
-    table = TextTable(path, _encoding(path), ONE_COLUMN)
-    if declared := re.fullmatch(r'"?sep=(.)"?\W*', next(table.lines(), ""), re.IGNORECASE):
-        return replace(table, separator=declared[1])
+    """Return the table in a file, with its encoding and its separator.
+
+    The separator is the one that the file declares; or else one with which `is_header` knows a row; or else the one
+    that the rows show.
+    """
+    table = TextTable(path, _detect_encoding(path), separator=ONE_COLUMN)
+    first_line = next(table.lines(), "")
+    declaration = re.fullmatch(r'"?sep=(?P<separator>.)"?\W*', first_line, re.IGNORECASE)
+    if declaration:
+        return replace(table, separator=declaration["separator"])
     for separator in (*_SEPARATORS, ONE_COLUMN, " "):
+        candidate = replace(table, separator=separator)
         with suppress(Error):  # with a wrong separator, the quotation marks need not make sense
-            if _has_header(replace(table, separator=separator), is_header):
-                return replace(table, separator=separator)
-    return replace(table, separator=_detected_separator(table))
+            if _has_header(candidate, is_header):
+                return candidate
+    return replace(table, separator=_detect_separator(table))
 
 
-def _encoding(path: str) -> str:
+def _detect_encoding(path: str) -> str:
     with open_file(path) as stream:
         start = stream.read(2**16)
-        while start[-1:] > b"\x7f" and (more := stream.read(4)):  # not in the middle of a character
+        while not start[-1:].isascii():  # so as not to stop in the middle of a character
+            more = stream.read(4)
+            if not more:
+                break
             start += more
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith(_WORKBOOK_SIGNATURES):
         raise Error("This is a workbook, not a text table. Save its sheet as CSV.")
     return str(UnicodeDammit(start or b" ", user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding)
 
 
 def _has_header(table: TextTable, is_header: Callable[[Record], bool]) -> bool:
-    records = table.start()
-    headers = (record for record in records if len(record.cells) > 1 or table.separator == ONE_COLUMN)
-    header = next(filter(is_header, headers), None)
-    if header is None or table.separator != " ":
-        return header is not None
-    # A space also splits a title into words, so the rows below must have a cell for each.
-    return len(header.cells) == mode([len(record.cells) for record in records] or [0])
+    """Tell whether the table's separator splits one of its first rows into the headings that `is_header` knows."""
+    records = table.first_records()
+    for record in records:
+        is_split = len(record.cells) > 1 or table.separator == ONE_COLUMN
+        if is_split and is_header(record):
+            if table.separator != " ":
+                return True
+            # A space also splits a title into words, so the rows below must have a cell for each.
+            widths_below = [len(below.cells) for below in records]
+            return len(record.cells) == mode(widths_below or [0])
+    return False
 
 
-def _detected_separator(table: TextTable) -> str:
-    """Only a character that sets a number apart can be the separator. Among several, CleverCSV chooses."""
-    start = islice((line for line in table.lines() if line.strip() and not line.startswith("# ")), 500)
-    lines = [_without_decimal_commas(line.strip(" \n")) for line in deque(start, maxlen=20)]  # below any titles
+def _detect_separator(table: TextTable) -> str:
+    """Return the separator that the table's rows show.
+
+    Only a character that sets a number apart can be the separator. Among several, CleverCSV chooses.
+    """
+    lines = _typical_lines(table)
     lines_with_numbers = [line for line in lines if _has_number(re.split(r"[\t;|, ]", line))]
-    spaced = [line for line in lines_with_numbers if _is_spaced(line)]
-    if 2 * len(spaced) > len(lines_with_numbers) and _is_spaced(lines_with_numbers[-1]):
+    spaced = [line for line in lines_with_numbers if _is_separated_by_spaces(line)]
+    most_are_spaced = 2 * len(spaced) > len(lines_with_numbers)
+    if most_are_spaced and _is_separated_by_spaces(lines_with_numbers[-1]):
         if any("," in line for line in spaced):  # as in "take 1,5"
-            raise _undecided([",", " "])
+            raise _ambiguous_separator([",", " "])
         return " "
-    candidates = [mark for mark in _SEPARATORS if any(_has_number(line.split(mark)) for line in lines if mark in line)]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else ONE_COLUMN
+
+    candidates = [separator for separator in _SEPARATORS if _sets_a_number_apart(separator, lines)]
+    if not candidates:
+        return ONE_COLUMN
+    if len(candidates) == 1:
+        return candidates[0]
     import clevercsv  # which is slow to import, and which few tables need
 
-    with _detecting:
+    with _clevercsv_lock:
         dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=candidates)
     if dialect is None:
-        raise _undecided(candidates)
+        raise _ambiguous_separator(candidates)
     return dialect.delimiter or ONE_COLUMN
 
 
-def _is_spaced(line: str) -> bool:
-    """Spaces are common within cells, so they count only in a line that has no other separator."""
+def _typical_lines(table: TextTable) -> list[str]:
+    """Return the last 20 of the first 500 lines with content, which lie below any titles."""
+    with_content = (line for line in table.lines() if line.strip() and not line.startswith("# "))
+    last_lines = deque(islice(with_content, 500), maxlen=20)
+    return [_without_decimal_commas(line.strip(" \n")) for line in last_lines]
+
+
+def _sets_a_number_apart(separator: str, lines: list[str]) -> bool:
+    return any(separator in line and _has_number(line.split(separator)) for line in lines)
+
+
+def _is_separated_by_spaces(line: str) -> bool:
+    """Tell whether spaces, and nothing else, set a number apart in this line.
+
+    Spaces are common within cells, so they count only in a line that has no other separator. A comma between two digits
+    is not taken for one.
+    """
     return " " in line and _has_number(line.split(" ")) and not re.search(r"[\t;|]|(?<!\d),|,(?!\d)", line)
 
 
-def _undecided(marks: Sequence[str]) -> Error:
+def _ambiguous_separator(candidates: Sequence[str]) -> Error:
     return Error(
-        f"The cells could be separated by {' or by '.join(map(repr, marks))}. "
-        f"Say which in a new first line, such as sep={marks[0]}"
+        f"The cells could be separated by {' or by '.join(map(repr, candidates))}. "
+        f"Say which in a new first line, such as sep={candidates[0]}"
     )
 
 
 def _without_decimal_commas(line: str) -> str:
-    """Where other characters set numbers apart, write them as 0. A detector would split them at their commas."""
+    """Replace with 0 each number that a character other than a comma sets apart.
+
+    A detector would otherwise split such numbers at their commas.
+    """
     words = re.split(r"[ \t]+", line.strip())
-    if len(words) > 1 and all(is_number(word) and word.strip(",") == word for word in words):
-        # Between tabs or before a comma, a space may also group thousands.
-        is_grouped = re.search("[\t,]", line) and all(map(is_number, filter(None, line.split("\t"))))
-        if not is_grouped:
-            return " ".join("0" for _ in words)
-    parts = re.split(r"([\t;|])", line)
-    return "".join("0" if is_number(part) and len(parts) > 1 else part for part in parts)
+    is_only_numbers = len(words) > 1 and all(is_number(word) and word.strip(",") == word for word in words)
+    if is_only_numbers and not _spaces_may_group_thousands(line):
+        return " ".join("0" for _ in words)
+    cells_and_separators = re.split(r"([\t;|])", line)
+    if len(cells_and_separators) == 1:
+        return line
+    return "".join("0" if is_number(part) else part for part in cells_and_separators)
+
+
+def _spaces_may_group_thousands(line: str) -> bool:
+    """Tell whether the line's spaces could be inside numbers, as they can be between tabs or before a comma."""
+    if "\t" not in line and "," not in line:
+        return False
+    return all(is_number(cell) for cell in line.split("\t") if cell)
 
 
 def _has_number(cells: list[str]) -> bool:

@@ -1,9 +1,12 @@
-"""Where the model's values are in a table. What is ambiguous is an error that names the option to give."""
+"""Find where the model's values are in a table.
+
+Whatever is ambiguous raises an error that names the option with which the user can settle it.
+"""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,86 +14,122 @@ from itertools import islice
 from lrp._base.errors import Error
 from lrp._io.samples.samples import abridged
 from lrp._io.samples.spec import Hints, Spec
-from lrp._io.samples.tables.columns import headed, is_reordered, selected
+from lrp._io.samples.tables.columns import headed, is_reordered, select_columns
 from lrp._io.samples.tables.dialect import open_table
 from lrp._io.samples.tables.header import header_and_data
-from lrp._io.samples.tables.numbers import GIVE_DECIMAL, decimal_mark, is_text, parse
+from lrp._io.samples.tables.numbers import GIVE_DECIMAL, detect_decimal_mark, is_text, parse
 from lrp._io.samples.tables.records import NO_HEADER, ONE_COLUMN, Record, TextTable
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableLayout:
+    """A TableLayout says where a table's header and numbers are, and reads those numbers from a row."""
+
     table: TextTable
     header: Record  # without cells, if there is none
-    first_line: int  # of the data
+    first_data_line: int
     present: frozenset[int]  # the columns that the table has
-    columns: tuple[int, ...]  # those whose numbers go to the model
-    decimal: str = "."
+    columns: tuple[int, ...]  # the columns whose numbers go to the model
+    decimal_mark: str = "."
 
     def values(self, record: Record) -> list[float]:
+        """Return the numbers that the model gets from this row, or raise an `Error` that says what is wrong with it."""
         cells = record.cells
         if self.columns and record.is_headed_total:
             raise Error(
                 f"Line {record.line} is headed '{cells[0]}', so it could be a sum or a sample. Remove it; or if it is "
                 "a sample, rename it or put another column first."
             )
-        if len(cells) > len(self.present) and any(cell and at not in self.present for at, cell in enumerate(cells)):
+        if len(cells) > len(self.present) and self._fills_another_column(record):
             raise Error(f"Line {record.line} has more cells than the other lines. Correct it, or quote its text.")
         if len(cells) < len(self.present) and self.table.separator == " ":
             raise Error(f"Line {record.line} lacks a cell, and spaces do not show which. Fill it in.")
-        if self.decimal == ".":
+        if self.decimal_mark == ".":
             with suppress(ValueError, IndexError):  # most rows are plain, and this is faster
                 return [float(cells[column]) for column in self.columns]
-        values = []
-        for column in self.columns:
-            cell = record.cell(column)
-            value = parse(cell, self.decimal)
-            if value is None:
-                found = f"holds {cell[:40]!r}" if cell else "is empty"
-                raise Error(
-                    f"Line {record.line}, column {column + 1} {found}. Put a number there, such as 1{self.decimal}5."
-                )
-            values.append(value)
-        return values
+        return [self._value(record, column) for column in self.columns]
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Return the heading of each of the model's columns, or its number from 1 if it has none."""
         return tuple(self.header.cell(column) or str(column + 1) for column in self.columns)
 
     def describe(self) -> str:
+        """Describe the model's columns for a message, as in "2 columns (age, income)"."""
         count = "1 column" if len(self.columns) == 1 else f"{len(self.columns)} columns"
         return f"{count} ({abridged(self.names)})" if self.header.cells else count
 
+    def _fills_another_column(self, record: Record) -> bool:
+        return any(cell and column not in self.present for column, cell in enumerate(record.cells))
 
-def layout_by_heading(path: str, names: Sequence[str], specs: Sequence[Spec], hints: Hints) -> tuple[Layout, list[int]]:
-    """The layout of a table with these headings, and the column of each. It may hold any text, and no numbers."""
+    def _value(self, record: Record, column: int) -> float:
+        cell = record.cell(column)
+        value = parse(cell, self.decimal_mark)
+        if value is None:
+            fault = f"holds {cell[:40]!r}" if cell else "is empty"
+            raise Error(
+                f"Line {record.line}, column {column + 1} {fault}. Put a number there, such as 1{self.decimal_mark}5."
+            )
+        return value
 
-    def missing(record: Record) -> list[str]:
+
+def layout_by_heading(
+    path: str, names: Sequence[str], specs: Sequence[Spec], hints: Hints
+) -> tuple[TableLayout, list[int]]:
+    """Return the layout of a table that has these headings, and the column of each heading.
+
+    There is one name for each input in `specs`. Such a table may hold any text, and need not hold numbers.
+    """
+
+    def missing_from(record: Record) -> list[str]:
         cells = {cell.casefold() for cell in record.cells}
         return [name for name in names if name.casefold() not in cells]
 
-    table = open_table(path, lambda record: not missing(record))
-    header = min(table.start(), key=lambda record: len(missing(record)), default=NO_HEADER)
-    if missing(header):
-        raise Error(f"The table has no column headed {abridged(missing(header))}. Head its columns {abridged(names)}.")
-    columns = [column for name in names if (column := headed(name, header)) is not None]
-    numbers = tuple(column for column, spec in zip(columns, specs, strict=True) if not spec.is_text)
-    below = next((record for record in table.start() if record.line > header.line), NO_HEADER)
-    words = {column for column in columns if is_text(below.cell(column))}
-    has_units = words and words <= set(numbers) and not below.number_columns
-    first_line = below.line + 1 if has_units else header.line + 1
-    layout = Layout(table, header, first_line, frozenset(range(len(header.cells))), numbers)
+    table = open_table(path, is_header=lambda record: not missing_from(record))
+    header = min(table.first_records(), key=lambda record: len(missing_from(record)), default=NO_HEADER)
+    missing = missing_from(header)
+    if missing:
+        raise Error(f"The table has no column headed {abridged(missing)}. Head its columns {abridged(names)}.")
+    found = [headed(name, header) for name in names]
+    columns = [column for column in found if column is not None]
+    number_columns = tuple(column for column, spec in zip(columns, specs, strict=True) if not spec.is_text)
+    layout = TableLayout(
+        table=table,
+        header=header,
+        first_data_line=_line_below_header_and_units(table, header, columns, number_columns),
+        present=frozenset(range(len(header.cells))),
+        columns=number_columns,
+    )
     return _with_decimal_mark(layout, hints), columns
 
 
-def layout_of_numbers(path: str, hints: Hints, takes_two_columns: bool) -> Layout:
-    """The layout of a table for a model with one input, which takes the columns in order."""
-    names = {name.strip().casefold() for name in hints.columns or () if not re.fullmatch(r"[\d\s-]*", name)}
+def _line_below_header_and_units(
+    table: TextTable, header: Record, columns: list[int], number_columns: tuple[int, ...]
+) -> int:
+    """Return the line below the header, or below the row of units that follows it.
+
+    A row of units has no numbers, and of the model's `columns` it has words only in the `number_columns`.
+    """
+    for record in table.first_records():
+        if record.line > header.line:
+            with_words = {column for column in columns if is_text(record.cell(column))}
+            if with_words and with_words <= set(number_columns) and not record.number_columns:
+                return record.line + 1
+            break
+    return header.line + 1
+
+
+def layout_of_numbers(path: str, hints: Hints, takes_two_columns: bool) -> TableLayout:
+    """Return the layout of a table for a model with one input, which takes the columns in order."""
+    # What consists of digits and hyphens is a column's number, or a range of those.
+    headings = {name.strip().casefold() for name in hints.columns or () if not re.fullmatch(r"[\d\s-]*", name)}
 
     def is_header(record: Record) -> bool:
-        """Whether the row has each heading in `--columns`, or that with which a range begins."""
+        """Tell whether a row has each heading in `--columns`, or for a range the heading with which it begins."""
+        if not headings:
+            return False
         cells = {cell.removeprefix("# ").casefold() for cell in record.cells}
-        return bool(names) and all(name in cells or name.partition("-")[0] in cells for name in names)
+        return all(heading in cells or heading.partition("-")[0] in cells for heading in headings)
 
     table = open_table(path, is_header)
     header, data = header_and_data(table, is_header, hints.header)
@@ -98,26 +137,53 @@ def layout_of_numbers(path: str, hints: Hints, takes_two_columns: bool) -> Layou
         table = replace(table, separator=ONE_COLUMN)
         header, data = header_and_data(table, is_header, hints.header)
 
-    counts = Counter(column for record in data for column, cell in enumerate(record.cells) if cell)
-    present = {column for column, count in counts.items() if 2 * count >= len(data)}
+    # The table has the columns that at least half of the rows fill, and those with a heading that any row fills.
+    filled_cells = _count_filled_cells(data)
+    present = {column for column, count in filled_cells.items() if 2 * count >= len(data)}
     if len(header.filled) < len(present) - 1 and not is_header(header):
         header = NO_HEADER  # it is only a title
-    present |= {column for column in counts if header.cell(column)}
+    present |= {column for column in filled_cells if header.cell(column)}
+
     if hints.columns:
-        # R leaves out the heading of its row names, and a space may also be part of a heading.
-        surplus = len(header.cells) - max(present) - 1
-        lines_up = surplus == 0 or (surplus > 0 and table.separator != " ")
-        columns = [column for name in hints.columns for column in selected(name, header, present, lines_up)]
+        columns = _selected_columns(hints.columns, header, present, table.separator)
+    elif _has_pandas_index(header, data):
+        columns = sorted(present - {0})
     else:
-        has_index = not header.cell(0) and header.cell(1) and all(record.cells[0].isdecimal() for record in data)
-        columns = sorted(present - {0} if has_index else present)  # pandas writes a nameless index first
-    layout = Layout(table, header, data[0].line, frozenset(present), tuple(columns))
+        columns = sorted(present)
+    layout = TableLayout(
+        table=table, header=header, first_data_line=data[0].line, present=frozenset(present), columns=tuple(columns)
+    )
     _check_columns(layout, data, hints)
     return _with_decimal_mark(layout, hints)
 
 
+def _count_filled_cells(data: list[Record]) -> Counter[int]:
+    """Count, for each column, the rows that have something in it."""
+    counts: Counter[int] = Counter()
+    for record in data:
+        counts.update(column for column, cell in enumerate(record.cells) if cell)
+    return counts
+
+
+def _selected_columns(selections: Sequence[str], header: Record, present: set[int], separator: str) -> list[int]:
+    """Return the columns that `--columns` names, in its order."""
+    # R leaves out the heading of its row names, and a space may also be part of a heading.
+    spare_headings = len(header.cells) - (max(present) + 1)
+    headings_line_up = spare_headings == 0 or (spare_headings > 0 and separator != " ")
+    columns: list[int] = []
+    for selection in selections:
+        columns += select_columns(selection, header, present, headings_line_up)
+    return columns
+
+
+def _has_pandas_index(header: Record, data: list[Record]) -> bool:
+    """Tell whether the first column is the index that pandas writes: whole numbers without a heading."""
+    is_nameless = header.cell(0) == "" and header.cell(1) != ""
+    return is_nameless and all(record.cells[0].isdecimal() for record in data)
+
+
 def _has_decimal_commas(header: Record, data: list[Record], hints: Hints, takes_two_columns: bool) -> bool:
-    """Whether lines like 1,5 are one number each, and not two."""
+    """Tell whether lines like 1,5 are one number each, and not two."""
     pairs = [",".join(record.cells) for record in data if len(record.number_columns) > 1]
     if not pairs or any(parse(pair, ",") is None for pair in pairs):
         return False
@@ -128,19 +194,24 @@ def _has_decimal_commas(header: Record, data: list[Record], hints: Hints, takes_
     # A lone number, a negative zero or a leading zero after the comma hardly occurs in two columns.
     looks_like_one = any(re.fullmatch(r"[-\d.]+|-0,\d+|.*,0\d.*", ",".join(record.cells)) for record in data)
     wants_two = takes_two_columns or bool(hints.columns)
-    if looks_like_one == wants_two:
-        raise Error(f"A line such as {pairs[0]} could be one number or two. {GIVE_DECIMAL}")
-    return looks_like_one
+    if looks_like_one and not wants_two:
+        return True
+    if wants_two and not looks_like_one:
+        return False
+    raise Error(f"A line such as {pairs[0]} could be one number or two. {GIVE_DECIMAL}")
 
 
-def _check_columns(layout: Layout, data: list[Record], hints: Hints) -> None:
-    numbers = set().union(*(record.number_columns for record in data))
-    words = [column for column in layout.columns if column not in numbers]
-    if words and len(data) > 1:
-        others = [name for column, name in zip(layout.columns, layout.names, strict=True) if column in numbers]
-        example = abridged(others).replace(", ", ",")
+def _check_columns(layout: TableLayout, data: list[Record], hints: Hints) -> None:
+    """Refuse a column that holds no numbers, and columns in another order than those of the first table."""
+    with_numbers: set[int] = set()
+    for record in data:
+        with_numbers |= record.number_columns
+    without_numbers = [column for column in layout.columns if column not in with_numbers]
+    if without_numbers and len(data) > 1:
+        usable = [name for column, name in zip(layout.columns, layout.names, strict=True) if column in with_numbers]
+        example = abridged(usable).replace(", ", ",")
         raise Error(
-            f"The table has {layout.describe()}, and column {words[0] + 1} holds no numbers. "
+            f"The table has {layout.describe()}, and column {without_numbers[0] + 1} holds no numbers. "
             f"Name the model's columns, as in --columns {shlex.quote(example)}"
         )
     if layout.header.cells and is_reordered(layout.names, hints.headings):
@@ -150,11 +221,22 @@ def _check_columns(layout: Layout, data: list[Record], hints: Hints) -> None:
         )
 
 
-def _with_decimal_mark(layout: Layout, hints: Hints) -> Layout:
-    if hints.decimal or not layout.columns:
-        return replace(layout, decimal=hints.decimal or ".")
+def _with_decimal_mark(layout: TableLayout, hints: Hints) -> TableLayout:
+    """Return the layout with the decimal mark that the user gave, or else with the one that its numbers show."""
+    if hints.decimal:
+        return replace(layout, decimal_mark=hints.decimal)
+    if not layout.columns:
+        return layout
     # A start of whole numbers, such as a sensor at rest, says nothing, so this may read to the end.
-    data = (record for record in layout.table.records() if record.line >= layout.first_line)
-    cells = (record.cell(column) for record in data for column in layout.columns)
-    marked = islice((cell for cell in cells if "." in cell or "," in cell), 1000)
-    return replace(layout, decimal=decimal_mark(marked, point_is_usual=layout.table.separator not in "\t;|"))
+    cells = islice(_cells_with_point_or_comma(layout), 1000)
+    point_is_usual = layout.table.separator not in "\t;|"
+    return replace(layout, decimal_mark=detect_decimal_mark(cells, point_is_usual))
+
+
+def _cells_with_point_or_comma(layout: TableLayout) -> Iterator[str]:
+    for record in layout.table.records():
+        if record.line >= layout.first_data_line:
+            for column in layout.columns:
+                cell = record.cell(column)
+                if "." in cell or "," in cell:
+                    yield cell

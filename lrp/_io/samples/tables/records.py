@@ -1,4 +1,4 @@
-"""The rows and cells of a text table, as Python's `csv` module reads them, with their line numbers."""
+"""Split a text table into rows and cells with Python's `csv` module, and keep their line numbers."""
 
 import csv
 import io
@@ -17,29 +17,33 @@ _MAX_LINE = 2**24  # characters
 
 
 class Record(NamedTuple):
-    """A row of a table, and the line on which it begins."""
+    """A Record is a row of a table, with the line on which it begins."""
 
     line: int
     cells: list[str]
 
     def cell(self, column: int) -> str:
+        """Return the cell in this column, which is empty if the row ends before it."""
         return self.cells[column] if column < len(self.cells) else ""
 
     @property
     def filled(self) -> list[str]:
+        """Return the cells that are not empty."""
         return [cell for cell in self.cells if cell]
 
     @property
     def number_columns(self) -> frozenset[int]:
+        """Return the columns in which this row has numbers."""
         return frozenset(column for column, cell in enumerate(self.cells) if is_number(cell))
 
     @property
     def is_headed_total(self) -> bool:
+        """Tell whether the first cell calls this row a total."""
         return self.cells[0].casefold() in ("total", "totals", "subtotal", "grand total")
 
     @property
     def is_comment(self) -> bool:
-        """Whether the row begins with "# ", or is a Markdown fence that was copied with the table."""
+        """Tell whether the row begins with "# ", or is a Markdown fence that was copied with the table."""
         return self.cells[0] in ("#", "```", "```csv") or self.cells[0].startswith("# ")
 
 
@@ -48,15 +52,19 @@ NO_HEADER = Record(0, [])
 
 @dataclass(frozen=True, slots=True)
 class TextTable:
-    """A file, with the encoding and the separator by which it is read."""
+    """A TextTable is a file, with the encoding and the separator by which it is read."""
 
     path: str
     encoding: str
     separator: str
 
     def lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(open_file(self.path), self.encoding, "replace") as stream:
-            while line := stream.readline(_MAX_LINE):
+        """Yield the file's lines, without byte order marks and DOS's mark for the end of a file."""
+        with io.TextIOWrapper(open_file(self.path), self.encoding, errors="replace") as stream:
+            while True:
+                line = stream.readline(_MAX_LINE)
+                if not line:
+                    return
                 if len(line) == _MAX_LINE:
                     raise Error(f"A line is over the limit of {_MAX_LINE:,} characters. Save the data as .npy.")
                 if self.separator == " ":
@@ -65,37 +73,41 @@ class TextTable:
 
     def records(self) -> Iterator[Record]:
         """Yield every row, also the empty ones."""
-        lines, same_lines = tee(self.lines())
+        lines, raw_lines = tee(self.lines())  # the reader does not say from which text it made a row
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         line = 1
         try:
             for cells in reader:
                 record = Record(line, [cell.strip() for cell in cells] or [""])
-                own_lines = list(islice(same_lines, reader.line_num + 1 - line))
+                own_lines = list(islice(raw_lines, reader.line_num + 1 - line))
                 if len(own_lines) > 1:
                     self._check_quotes(record, own_lines)
-                yield Record(line, [LONE_GAP]) if own_lines[0].strip() == LONE_GAP else record
+                if own_lines[0].strip() == LONE_GAP:
+                    record = Record(line, [LONE_GAP])
+                yield record
                 line = reader.line_num + 1
         except csv.Error as error:
             raise Error(
                 f"Line {line} opens a quotation mark that is not closed, or has too long a cell ({error}). Correct it."
             ) from error
 
-    def start(self) -> Iterator[Record]:
+    def first_records(self) -> Iterator[Record]:
         """Yield the first rows that are not empty: enough of them to reach well below any titles."""
-        cells = 0
-        for count, record in enumerate(record for record in self.records() if record.filled):
+        cell_count = 0
+        not_empty = (record for record in self.records() if record.filled)
+        for index, record in enumerate(not_empty):
             yield record
-            cells += len(record.cells)
-            if count > 50 and cells > 2000:
+            cell_count += len(record.cells)
+            if index > 50 and cell_count > 2000:
                 return
 
     def _check_quotes(self, record: Record, lines: list[str]) -> None:
-        """A cell may have several lines, but a stray quotation mark must not hide the rows below it."""
+        """Refuse a row of several lines if a stray quotation mark has made it swallow the rows below it."""
+        # A strict reader raises `csv.Error` for a quotation mark that is not closed properly.
         list(csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True))
-        rows = [Record(0, line.replace('"', "").split(self.separator)) for line in lines]
+        unquoted = [Record(0, line.replace('"', "").split(self.separator)) for line in lines]
         numbers = record.number_columns
-        like_rows = [row for row in rows if len(row.cells) >= len(record.cells) and row.number_columns >= numbers]
+        like_rows = [row for row in unquoted if len(row.cells) >= len(record.cells) and row.number_columns >= numbers]
         if numbers and len(like_rows) > 1:
             raise Error(
                 f"Line {record.line} opens a quotation mark that encloses what look like further rows. "

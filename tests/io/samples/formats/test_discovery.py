@@ -85,5 +85,5 @@ def test_a_new_suffix_goes_before_a_shorter_one_and_before_one_that_is_passed_ov
 
 def test_two_formats_cannot_claim_one_suffix(add_format):
     add_format(ONE_SAMPLE.format(suffix=".npy"))
-    with pytest.raises(TypeError, match="Both Npy and Raw claim .npy"):
+    with pytest.raises(TypeError, match="Both NpyFile and Raw claim .npy"):
         formats.of("a.npy")

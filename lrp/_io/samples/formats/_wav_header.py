@@ -1,4 +1,7 @@
-"""The sizes in a WAV file's header, which SciPy trusts even where the file is cut off or was written to a pipe."""
+"""Check and repair the sizes in a WAV file's header.
+
+SciPy trusts them even where the file is cut off, or was written to a pipe.
+"""
 
 import struct
 
@@ -52,8 +55,9 @@ def _find_samples(content: bytes, order: str) -> tuple[dict[bytes, bytes], int, 
 
 
 def _is_placeholder(size: int, frame_bytes: int) -> bool:
-    """Whether this size stands for an unknown one. It may have been rounded down to whole frames."""
-    return size == 0 or any(size in (each, each - each % frame_bytes) for each in _PLACEHOLDERS)
+    """Tell whether this size stands for an unknown one. It may have been rounded down to whole frames."""
+    rounded_down = [placeholder - placeholder % frame_bytes for placeholder in _PLACEHOLDERS]
+    return size == 0 or size in _PLACEHOLDERS or size in rounded_down
 
 
 def _size_to_end(available: int, frame_bytes: int) -> int:
@@ -65,4 +69,6 @@ def _size_to_end(available: int, frame_bytes: int) -> int:
 
 
 def _chunk(name: bytes, content: bytes, order: str) -> bytes:
-    return struct.pack(f"{order}4sI", name, len(content)) + content + bytes(len(content) % 2)
+    """Return a chunk of a WAV file: its name, its size, and its content, padded to an even length."""
+    padding = bytes(len(content) % 2)
+    return struct.pack(f"{order}4sI", name, len(content)) + content + padding
