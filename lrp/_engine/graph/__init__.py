@@ -1,1 +1,1 @@
-"""A model as a typed, immutable graph of primitives, and running that graph."""
+"""This package describes a model as a typed, immutable graph of primitives, and runs that graph."""

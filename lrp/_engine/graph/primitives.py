@@ -1,4 +1,4 @@
-"""The leaves of a graph, and the primitives that stand for many TensorFlow operations at once."""
+"""Define the leaves of a graph, and the primitives that stand for many TensorFlow operations at once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,10 +16,18 @@ from lrp._engine.linear.base import LinearMap
 from lrp._engine.linear.patches import Patches
 from lrp._engine.linear.pooling import Pooling
 
+_MOST_EAGER_STEPS = 50  # of a recurrent layer. With more, a graph is faster even for one run.
+
 
 @dataclass(frozen=True, eq=False)
 class Input(Primitive):
-    """`role` is there if the input is a mask wherever it meets a signal. `guessed` if only its dtype says so."""
+    """An Input is one of the model's inputs.
+
+    Attributes:
+        key: its name.
+        role: set if the input is a mask wherever it meets a signal.
+        guessed: whether only its dtype suggests that role.
+    """
 
     key: str
     role: Role | None = None
@@ -28,6 +36,8 @@ class Input(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Constant(Primitive):
+    """A Constant is an array that is written into the model's code."""
+
     contents: np.ndarray
     dtype: tf.DType
 
@@ -37,21 +47,24 @@ class Constant(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Captured(Primitive):
-    """An eager tensor that the model closes over."""
+    """A Captured is an eager tensor that the model closes over."""
 
     tensor: Tensor
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
-        return [self.tensor if isinstance(self, Handle) else tf.cast(self.tensor, work_dtype(self.tensor.dtype))]
+        return [tf.cast(self.tensor, work_dtype(self.tensor.dtype))]
 
 
 class Handle(Captured):
-    """That of a variable or a lookup table, whose contents may change."""
+    """A Handle refers to a variable or a lookup table, whose contents may change."""
+
+    def compute(self, *tensors: Tensor) -> list[Tensor]:
+        return [self.tensor]
 
 
 @dataclass(frozen=True, eq=False)
 class Derived(Primitive):
-    """Something for a rewritten node to read, such as a folded kernel. It carries no relevance."""
+    """A Derived computes what a rewritten node reads, such as a folded kernel. It carries no relevance."""
 
     function: Callable[..., Tensor]
 
@@ -60,23 +73,27 @@ class Derived(Primitive):
 
 
 def derive(node: Node, function: Callable[..., Tensor], *inputs: Value) -> Node:
+    """Return a node that computes `function(*inputs)`, in the same layer as `node`."""
     level = max((value.level for value in inputs), default=Level.FIXED)
     return node.beside(Derived(function), inputs, Value(node.output.dtype, tf.TensorShape(None), level))
 
 
 class Fused(Primitive):
-    """What a known layer is traced as. It treats each sample by itself, and makes a signal even of ids."""
+    """A Fused primitive stands for a known layer. It keeps samples apart, and makes a signal even of ids."""
 
 
 @dataclass(frozen=True, eq=False)
 class LinearLayer(Fused):
-    """Reads x, w and perhaps a bias, which broadcasts against the output."""
+    """A LinearLayer is a dense layer, a convolution or the like, without its activation.
+
+    It reads x, the weights w and perhaps a bias, which broadcasts against the output.
+    """
 
     map: LinearMap
     kind: Kind
     label: str = "linear"
     units: tuple[int, ...] = ()  # the output's axes, from the end, that come from w, if they are not its channels
-    folded: Call | None = None  # a batch norm
+    folded: Call | None = None  # the batch norm that was folded into the weights
     patches: Patches | None = None  # if x lists the patches of a picture
     copies: bool = False  # whether its kernel is fixed, and only cuts out those patches
 
@@ -90,16 +107,21 @@ class LinearLayer(Fused):
 
 @dataclass(frozen=True, eq=False)
 class Pool(Primitive):
+    """A Pool takes the maximum or the average of each window."""
+
     map: Pooling
     kind: Kind
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
-        return [self.map.maximum(tensors[0]) if self.kind is Kind.MAX_POOL else self.map.forward(tensors[0], 1)]
+        x = tensors[0]
+        if self.kind is Kind.MAX_POOL:
+            return [self.map.maximum(x)]
+        return [self.map.forward(x, 1)]
 
 
 @dataclass(frozen=True, eq=False)
 class BatchNorm(Fused):
-    """Reads x, and a scale and a shift for each channel along `axis`."""
+    """A BatchNorm reads x, and a scale and a shift for each channel along `axis`."""
 
     axis: int
 
@@ -113,7 +135,10 @@ class BatchNorm(Fused):
 
 @dataclass(frozen=True, eq=False)
 class Norm(Fused):
-    """Reads x, a scale and a shift. The scale holds the divisor, which relevance treats as a constant."""
+    """A Norm normalises each sample by its own statistics, as a layer norm does.
+
+    It reads x, a scale and a shift. The scale holds the divisor, which relevance treats as a constant.
+    """
 
     centred_axes: tuple[int, ...] = ()
     of_tokens: bool = False  # whether each vector along the last axis is normalised by itself
@@ -126,24 +151,30 @@ class Norm(Fused):
 
 @dataclass(frozen=True, eq=False)
 class Recurrent(Fused):
-    """Reads x, the mask, three weights and the initial states. Makes each state at every time step."""
+    """A Recurrent runs a cell over a sequence, and makes each state at every time step.
+
+    It reads x, the mask, three weights and the initial states.
+    """
 
     cell: cells.Cell
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
-        def run(x: Tensor, mask: Tensor, *rest: Tensor) -> list[Tensor]:
-            return cells.run(self.cell, x, mask, cells.Weights(*rest[:3]), rest[3:])
+        def run(
+            x: Tensor, mask: Tensor, kernel: Tensor, recurrent_kernel: Tensor, bias: Tensor, *states: Tensor
+        ) -> list[Tensor]:
+            return cells.run(self.cell, x, mask, cells.Weights(kernel, recurrent_kernel, bias), states)
 
-        if tf.executing_eagerly() and tensors[0].shape[1] > 50:  # then a graph is faster, even for one run
+        if tf.executing_eagerly() and tensors[0].shape[1] > _MOST_EAGER_STEPS:
             return tf.function(run, autograph=False).get_concrete_function(*tensors)(*tensors)
         return run(*tensors)
 
 
 @dataclass(frozen=True, eq=False)
 class OfScores(Primitive):
-    """A function of its first operand along `axes`.
+    """These primitives are functions of the scores in their first operand, along `axes`.
 
-    It is still computed as the model wrote it, with whatever guards against 0 that has: by `written`, from the others.
+    The result is still computed as the model wrote it, with whatever guards against 0 that has: the primitive
+    `written` makes it from the other operands.
     """
 
     axes: tuple[int, ...]
@@ -153,18 +184,21 @@ class OfScores(Primitive):
         return self.written.compute(*tensors[1:])
 
 
-class Softmax(OfScores): ...
+class Softmax(OfScores):
+    """A Softmax turns scores into probabilities."""
 
 
-class LogSoftmax(OfScores): ...
+class LogSoftmax(OfScores):
+    """A LogSoftmax turns scores into the logarithms of probabilities."""
 
 
-class LogSumExp(OfScores): ...
+class LogSumExp(OfScores):
+    """A LogSumExp is the logarithm of a softmax's divisor, which is a smooth maximum of the scores."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """Stands in a structure for one of a node's inputs or outputs."""
+    """A Slot stands for one of a node's inputs or outputs in a nested structure."""
 
     place: int
     dtype: tf.DType
@@ -172,7 +206,10 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Registered(Primitive):
-    """A layer for which the user has given `propagate`. `x` and `y` are its arguments and results, as slots."""
+    """A Registered is a layer for which the user has given `propagate`.
+
+    `x` and `y` are the layer's arguments and results, with slots in place of tensors.
+    """
 
     call_layer: Callable[..., list[Tensor]]
     propagate: Callable[..., Nest]
@@ -185,7 +222,10 @@ class Registered(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Refused(Primitive):
-    """Something that cannot even be run again. `registrable` if `lrp.register` is another fix."""
+    """A Refused stands for something that cannot even be run again, and says why.
+
+    It is `registrable` if `lrp.register` is another fix.
+    """
 
     reason: str
     fix: str

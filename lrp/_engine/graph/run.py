@@ -12,21 +12,23 @@ from lrp._engine.graph.graph import Graph, Node, Value
 
 
 class Run:
-    """The tensors of one pass through the graph, each computed when it is first asked for."""
+    """A Run holds the tensors of one pass through a graph. `run[value]` computes one when it is first asked for."""
 
     def __init__(self, graph: Graph, known: Mapping[Value, Tensor] | None = None) -> None:
-        self.graph, self._tensors = graph, dict(known or {})
+        self.graph = graph
+        self._tensors = dict(known or {})
         self.samples: Tensor = tf.shape(next(iter(known.values())))[0] if known else None
         self.starts_apart: Tensor = False  # whether relevance starts at a logit less the mean logit
         self.level: Tensor | None = None  # for each sample, the share of the score that its background gives
 
     @classmethod
     def on(cls, graph: Graph, arrays: Sequence[object], known: Mapping[Value, Tensor] | None = None) -> Run:
+        """Start a run with an array for each of the graph's inputs."""
         inputs = {value: tf.constant(x, value.dtype) for value, x in zip(graph.inputs, arrays, strict=True)}
         return cls(graph, {**inputs, **(known or {})})
 
     def following(self, graph: Graph) -> Run:
-        """The same tensors, for a rewritten graph."""
+        """Return a run of a rewritten graph that shares its tensors with this one."""
         run = copy.copy(self)
         run.graph = graph
         return run
@@ -43,13 +45,21 @@ class Run:
         self._tensors[value] = tensor
 
     def supposing(self, changes: Mapping[Value, Tensor], value: Value) -> Tensor:
-        """What `value` would be if some values before it had other contents of the same shapes."""
-        graph, changed = self.graph, dict(changes)
-        oldest = min(graph[source].index for source in changes if source.live)
-        for node in graph.ancestors([value], lambda v: v in changes or not v.live or graph[v].index < oldest):
+        """Return what `value` would be if some values before it had other contents of the same shapes."""
+        graph = self.graph
+        changed = dict(changes)
+        first_changed_index = min(graph[source].index for source in changes if source.live)
+
+        def needs_no_computing(ancestor: Value) -> bool:
+            return ancestor in changes or not ancestor.live or graph[ancestor].index < first_changed_index
+
+        def tensor_of(operand: Value) -> Tensor:
+            return changed[operand] if operand in changed else self[operand]
+
+        for node in graph.ancestors([value], stop=needs_no_computing):
             if any(operand in changed for operand in node.inputs):
-                changed.update(_evaluate(node, [changed[v] if v in changed else self[v] for v in node.inputs]))
-        return changed[value] if value in changed else self[value]
+                changed.update(_evaluate(node, [tensor_of(operand) for operand in node.inputs]))
+        return tensor_of(value)
 
 
 def _evaluate(node: Node, tensors: Sequence[Tensor]) -> dict[Value, Tensor]:
