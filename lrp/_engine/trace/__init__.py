@@ -1,1 +1,1 @@
-"""From a call of a Keras model to a graph, and the checks that the two compute the same."""
+"""This package turns a call of a Keras model into a graph, and checks that the two compute the same."""

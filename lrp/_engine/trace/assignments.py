@@ -1,4 +1,7 @@
-"""Variables that a model assigns at inference. One that a second call leaves alone, as a pruned kernel, is a weight."""
+"""Follow the variables that a model assigns at inference.
+
+A variable is steady if a second call leaves it as the first did, as with a pruned kernel. It then counts as a weight.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -20,38 +23,56 @@ CHANGED = Refused(
 
 @dataclass(frozen=True)
 class Assignments:
-    """For the traced handle of each variable, the operations that change it, in the order in which they run."""
+    """Assignments lists the operations that change each variable, in the order in which they run.
+
+    A variable is known by the operation that makes its handle in the traced function.
+    """
 
     changes: dict[tf.Operation, list[tf.Operation]] = field(default_factory=dict)
     unsteady: frozenset[tf.Operation] = frozenset()  # the handles that nothing may read
 
     @classmethod
     def among(cls, operations: Iterable[tf.Operation]) -> "Assignments":
+        """Find the assignments among these operations. Any change but a plain `assign` makes a variable unsteady."""
         changes: dict[tf.Operation, list[tf.Operation]] = {}
+        unsteady = set()
         for op in operations:
             for handle in functions.assigned_by(op):
                 changes.setdefault(handle.op, []).append(op)
-        unsteady = (handle for handle, ops in changes.items() if any(op.type != "AssignVariableOp" for op in ops))
+                if op.type != "AssignVariableOp":
+                    unsteady.add(handle.op)
         return cls(changes, frozenset(unsteady))
 
     def steady(self) -> dict[tf.Operation, list[Tensor]]:
-        """For each of the other handles, all that is assigned to it."""
-        plain = (handle for handle in self.changes if handle not in self.unsteady)
-        return {handle: [op.inputs[1] for op in self.changes[handle]] for handle in plain}
+        """Return the tensors that are assigned to each steady variable."""
+        handles = [handle for handle in self.changes if handle not in self.unsteady]
+        return {handle: [op.inputs[1] for op in self.changes[handle]] for handle in handles}
 
-    def tried(self, graph: Graph, value_of: Callable[[Tensor], Value]) -> "Assignments":
-        """Also unsteady is a variable that depends on the input, or that a second call changes again."""
-        steady = self.steady()
-        fixed = {handle: x[-1] for handle, x in steady.items() if all(_is_fixed(graph, value_of(y)) for y in x)}
-        first, second = Run(graph), Run(graph)
-        copies = {handle: tf.Variable(tf.cast(first[value_of(x)], x.dtype)) for handle, x in fixed.items()}
-        for handle, copy in copies.items():
-            second[value_of(handle.outputs[0])] = copy.handle
-        settled = {
-            handle for handle, x in fixed.items() if np.allclose(second[value_of(x)], first[value_of(x)], 1e-6, 0)
+    def after_two_calls(self, graph: Graph, value_of: Callable[[Tensor], Value]) -> "Assignments":
+        """Also mark as unsteady each variable that depends on the input, or that a second call changes again."""
+        last_assigned = {}
+        for handle, assigned in self.steady().items():
+            if all(_is_fixed(graph, value_of(tensor)) for tensor in assigned):
+                last_assigned[handle] = assigned[-1]
+
+        # The second call reads copies of the variables, which hold what the first call assigned.
+        first_call = Run(graph)
+        second_call = Run(graph)
+        copies = {
+            handle: tf.Variable(tf.cast(first_call[value_of(tensor)], tensor.dtype))
+            for handle, tensor in last_assigned.items()
         }
-        return Assignments(self.changes, frozenset(self.changes.keys() - settled))
+        for handle, copy in copies.items():
+            second_call[value_of(handle.outputs[0])] = copy.handle
+
+        unsteady = set(self.changes)
+        for handle, tensor in last_assigned.items():
+            value = value_of(tensor)
+            if np.allclose(second_call[value], first_call[value], rtol=1e-6, atol=0):
+                unsteady.remove(handle)
+        return Assignments(self.changes, frozenset(unsteady))
 
 
 def _is_fixed(graph: Graph, value: Value) -> bool:
+    """Tell whether a value can be computed without the input."""
     return value.level == Level.FIXED and not any(isinstance(node.op, Refused) for node in graph.ancestors([value]))

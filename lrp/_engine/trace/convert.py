@@ -17,14 +17,17 @@ from lrp._engine.trace.recognise import recognised
 from lrp._engine.trace.replay import replayed
 from lrp._engine.trace.stored import Operand, Stored
 
-# The operations that stand for a primitive, with its operands.
+# For each traced operation that only stands for a primitive, that primitive and its operands.
 Emitted = Mapping[tf.Operation, tuple[Primitive, list[Operand]]]
 
-_ROWS = Lookup("ResourceGather", lambda table, ids: [tf.gather(table, ids)])
+_GATHER_ROWS = Lookup("ResourceGather", lambda table, ids: [tf.gather(table, ids)])
 
 
 class Converter:
-    """Gives the value for a tensor, and leaves anything else as it is. Only operations that are read are converted."""
+    """A Converter is called with a traced tensor, and returns its value. It leaves anything else as it is.
+
+    Only the operations that such a tensor needs are converted.
+    """
 
     def __init__(self, graph: tf.Graph, first_index: int, call_of: Callable[[tf.Operation], Call]) -> None:
         self._order = functions.numbered(graph, first_index)
@@ -39,7 +42,10 @@ class Converter:
     def of(
         cls, function: tf.types.experimental.ConcreteFunction, emitted: Emitted, call_at: Callable[[int], Call]
     ) -> "Converter":
-        """`call_at` gives the call that was running when the function had a given number of operations."""
+        """Make the converter for a traced model.
+
+        `call_at` gives the call that was running when the function had a given number of operations.
+        """
         places = {op: place for place, op in enumerate(function.graph.get_operations())}
 
         def with_assignments(assignments: Assignments) -> Converter:
@@ -50,41 +56,48 @@ class Converter:
             return converter
 
         assignments = Assignments.among(places)
-        if steady := assignments.steady():
+        steady = assignments.steady()
+        if steady:  # these only look steady so far, and a trial conversion shows which of them are
             trial = with_assignments(assignments)
             for handle, assigned in steady.items():
                 for tensor in (*handle.outputs, *assigned):
                     trial(tensor)
-            assignments = assignments.tried(trial._so_far, trial)
+            assignments = assignments.after_two_calls(trial._graph_so_far, trial)
         return with_assignments(assignments)
 
     def assigned(self) -> dict[int, Value]:
-        """By the id of its handle, what each steady variable holds after a call."""
+        """Return what each steady variable holds after a call, by the id of its handle."""
         steady = self._assignments.steady()
         return {key: self(steady[handle][-1]) for key, handle in self._handles.items() if handle in steady}
 
     def _capture(self, function: tf.types.experimental.ConcreteFunction) -> None:
+        """Note the variables and eager tensors that the function closes over. They are its last inputs."""
         placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
         for inside, outside in zip(placeholders, function.captured_inputs, strict=True):
-            self._emitted[inside.op] = (Handle if outside.dtype == tf.resource else Captured)(outside), []
+            primitive = Handle(outside) if outside.dtype == tf.resource else Captured(outside)
+            self._emitted[inside.op] = (primitive, [])
             self._handles[id(outside)] = inside.op
 
     def _follow(self, assignments: Assignments) -> None:
-        """We never assign a variable, so what reads it after an assignment gets the assigned tensor."""
+        """Give the assigned tensor to whatever reads a variable after an assignment, since we never assign one."""
         self._assignments = assignments
         for handle in assignments.changes:
-            for reader in (op for op in handle.outputs[0].consumers() if op.outputs):
+            readers = [op for op in handle.outputs[0].consumers() if op.outputs]
+            for reader in readers:
                 if handle in assignments.unsteady:
-                    self._emitted[reader] = CHANGED, []
-                elif (contents := self._last_assigned(handle, reader)) is not None:
+                    self._emitted[reader] = (CHANGED, [])
+                    continue
+                contents = self._last_assigned(handle, reader)
+                if contents is not None:
                     self._emitted[reader] = _reading(reader, contents)
 
     def _last_assigned(self, handle: tf.Operation, reader: tf.Operation) -> Tensor | None:
+        """Return what was last assigned to a variable before `reader` ran, if anything was."""
         earlier = [op for op in self._assignments.changes.get(handle, []) if self._order[op] < self._order[reader]]
         return earlier[-1].inputs[1] if earlier else None
 
     @property
-    def _so_far(self) -> Graph:
+    def _graph_so_far(self) -> Graph:
         return Graph(self._producers)
 
     def __call__(self, tensor: Tensor) -> Value:
@@ -97,51 +110,57 @@ class Converter:
                 continue
             op = stack[-1].op
             primitive, operands = self._emitted.get(op) or (None, op.inputs)
-            if missing := [x for x in operands if not isinstance(x, Stored) and x.ref() not in self._values]:
+            missing = [x for x in operands if not isinstance(x, Stored) and x.ref() not in self._values]
+            if missing:
                 stack += missing
             else:
                 self._convert(op, primitive, [self._operand(x, op) for x in operands])
         return self._values[tensor.ref()]
 
     def graph(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
-        """An output counts as read twice, so that nothing is folded into it."""
+        """Return the graph of all that has been converted."""
         read_by: dict[Value, list[Value]] = {}
-        for node in self._so_far.ancestors(outputs):
-            for value in () if isinstance(node.op, ShapeOf) else node.inputs:
-                read_by.setdefault(value, []).append(node.output)
-        for value in outputs:
+        for node in self._graph_so_far.ancestors(outputs):
+            if not isinstance(node.op, ShapeOf):
+                for value in node.inputs:
+                    read_by.setdefault(value, []).append(node.output)
+        for value in outputs:  # an output counts as read twice, so that nothing is folded into it
             read_by.setdefault(value, []).extend([value, value])
         return Graph(dict(self._producers), tuple(inputs), tuple(outputs), read_by)
 
     def _operand(self, x: Operand, reader: tf.Operation) -> Value:
+        """Return the value for one of the operands of `reader`. Stored weights get their nodes here."""
         if not isinstance(x, Stored):
             return self._values[x.ref()]
-
-        def fixed(op: Primitive, inputs: Sequence[Value], like: Operand) -> Value:
-            value, index = Value(like.dtype, like.shape, Level.FIXED), self._order[reader]
-            self._producers[value] = Node(op, tuple(inputs), (value,), self._call_of(reader), index)
-            return value
-
-        def contents(handle: Tensor) -> Value:
-            traced = self._handles.get(id(handle))
-            if traced is None or traced not in self._assignments.changes:
-                return fixed(Handle(handle), (), handle)
-            assigned = self._last_assigned(traced, reader)
-            return self(traced.outputs[0] if assigned is None else assigned)
-
         handles = [variable.handle for variable in x.variables]
         if any(self._handles.get(id(handle)) in self._assignments.unsteady for handle in handles):
-            return fixed(CHANGED, (), x)
-        return fixed(Derived(x.read), list(map(contents, handles)), x)
+            return self._add_fixed(CHANGED, [], like=x, reader=reader)
+        sources = [self._source_of_variable(handle, reader) for handle in handles]
+        return self._add_fixed(Derived(x.read), sources, like=x, reader=reader)
+
+    def _source_of_variable(self, handle: Tensor, reader: tf.Operation) -> Value:
+        """Return the value for a variable's handle, or for what the model assigned to it before `reader` ran."""
+        traced = self._handles.get(id(handle))
+        if traced is None or traced not in self._assignments.changes:
+            return self._add_fixed(Handle(handle), [], like=handle, reader=reader)
+        assigned = self._last_assigned(traced, reader)
+        return self(traced.outputs[0] if assigned is None else assigned)
+
+    def _add_fixed(self, op: Primitive, inputs: Sequence[Value], *, like: Operand, reader: tf.Operation) -> Value:
+        """Add a node that has no traced operation of its own, in the layer and at the place of its reader."""
+        value = Value(like.dtype, like.shape, Level.FIXED)
+        self._producers[value] = Node(op, tuple(inputs), (value,), self._call_of(reader), self._order[reader])
+        return value
 
     def _convert(self, op: tf.Operation, primitive: Primitive | None, inputs: Sequence[Value]) -> None:
+        """Add the nodes for one traced operation. `primitive` is what it stands for, if that is known."""
         if primitive is not None:
             self._add(primitive, inputs, op.outputs)
             return
         if functions.is_call(op) and not isinstance(self._call_of(op).layer, keras.layers.TFSMLayer):
             self._convert_call(op, inputs)
             return
-        replay, attributes = replayed(self._so_far, op, inputs)
+        replay = replayed(self._graph_so_far, op, inputs)
         if op.type == "IdentityN":  # what is left of a custom gradient
             for x, y in zip(inputs, op.outputs, strict=True):
                 self._add(IDENTITY, [x], [y])
@@ -149,11 +168,11 @@ class Converter:
             self._add(Move("TopKV2", lambda *xs: replay.compute(*xs)[:1]), inputs, op.outputs[:1])
             self._add(Operation("ArgTopK", lambda *xs: replay.compute(*xs)[1:]), inputs, op.outputs[1:])
         else:
-            known = recognised(self._so_far, replay, attributes, inputs, op.outputs[0])
-            self._add(*(known or (replay, inputs)), op.outputs)
+            primitive, operands = recognised(self._graph_so_far, replay, op, inputs) or (replay, inputs)
+            self._add(primitive, operands, op.outputs)
 
     def _convert_call(self, op: tf.Operation, inputs: Sequence[Value]) -> None:
-        """The operations of a `tf.function` count as if they were written in the layer that calls it."""
+        """Convert the operations of a `tf.function` as if the layer that calls it had run them."""
         body = private_api.body_of(op)
         call = self._call_of(op)
         inner = Converter(body, self._order[op] - functions.size(body), lambda _: call)
@@ -163,17 +182,21 @@ class Converter:
             self._add(IDENTITY, [inner(inside)], [outside])
 
     def _add(self, op: Primitive, inputs: Sequence[Value], tensors: Sequence[Tensor]) -> None:
-        outputs = tuple(Value(work_dtype(y.dtype), y.shape, level_of(self._so_far, op, inputs, y)) for y in tensors)
-        index = -1 if isinstance(op, Input) else self._order[tensors[0].op]
-        node = Node(op, tuple(inputs), outputs, self._call_of(tensors[0].op), index)
-        self._producers.update(dict.fromkeys(outputs, node))
-        self._values.update({y.ref(): value for y, value in zip(tensors, outputs, strict=True)})
+        """Add the node that makes these traced tensors."""
+        graph = self._graph_so_far
+        outputs = tuple(Value(work_dtype(y.dtype), y.shape, level_of(graph, op, inputs, y)) for y in tensors)
+        traced = tensors[0].op
+        index = -1 if isinstance(op, Input) else self._order[traced]
+        node = Node(op, tuple(inputs), outputs, self._call_of(traced), index)
+        for tensor, value in zip(tensors, outputs, strict=True):
+            self._producers[value] = node
+            self._values[tensor.ref()] = value
 
 
 def _reading(reader: tf.Operation, contents: Tensor) -> tuple[Primitive, list[Operand]]:
-    """What stands for an operation that reads a variable with these contents."""
+    """Return the primitive and operands that replace an operation which reads a variable with these contents."""
     if reader.type == "ReadVariableOp":
         return IDENTITY, [contents]
     if reader.type == "ResourceGather" and not reader.get_attr("batch_dims"):
-        return _ROWS, [contents, reader.inputs[1]]
+        return _GATHER_ROWS, [contents, reader.inputs[1]]
     return CHANGED, []

@@ -1,4 +1,4 @@
-"""Light copies of a model's layers. They share the model's weights, and call each other in place of the originals.
+"""Make light copies of a model's layers, which share its weights and call each other in place of the originals.
 
 We trace the copies, so that the user's model never holds a hook of ours, or a tensor that a traced call left behind.
 """
@@ -17,13 +17,15 @@ import tensorflow as tf
 from lrp._base import private_api
 from lrp._base.nest import Nest
 
-_PLAIN = frozenset({NoneType, bool, int, float, str, bytes})
+_SCALARS = frozenset({NoneType, bool, int, float, str, bytes})
 _TfFunction = tf.types.experimental.PolymorphicFunction
 _Seen = dict[int, tuple[object, object]]  # by its id, each value and what takes its place
 
 
 class Copies:
-    """The copy of each layer of a model, as `copies[layer]`. `prepare(layer, its_copy)` may add hooks to each copy.
+    """Copies holds the copy of each layer of a model, as `copies[layer]`.
+
+    `prepare(layer, its_copy)` may add hooks to each copy.
 
     While `opens_functions` is set, a `tf.function` of a copy runs as plain Python, so that its layers can be seen.
     That holds only in the thread that made the copies.
@@ -43,32 +45,41 @@ class Copies:
     def _update(self, outermost: keras.Layer) -> None:
         """Make the copies of this layer, and of those inside it, like their originals."""
         layers = private_api.all_layers(outermost)
-        hidden = private_api.functional_forms(layers)
-        self._originals += layers + hidden
-        for layer in layers + hidden:
+        originals = layers + private_api.functional_forms(layers)
+        self._originals += originals
+        # All copies must exist before any is filled, since they refer to each other.
+        for layer in originals:
             self._copies.setdefault(id(layer), object.__new__(type(layer)))
-        methods = {kind: _methods(kind) for kind in set(map(type, layers + hidden))}
+        methods = {kind: _methods(kind) for kind in set(map(type, originals))}
         seen: _Seen = {}
-        for layer in layers + hidden:
-            attributes = vars(self[layer])
-            attributes.clear()
-            for name, method in methods[type(layer)].items():
-                if isinstance(method, _TfFunction):
-                    plain = self._bound(method.python_function, self[layer], seen)
-                    attributes[name] = self._switched(method.__get__(self[layer], type(layer)), plain)
-                elif self._redirected(method, seen) is not method:
-                    attributes[name] = self._bound(method, self[layer], seen)
-            for name, value in vars(layer).copy().items():
-                attributes[name] = self._attribute(value, seen)
-            for name in private_api.BUILD_METHODS:
-                attributes[name] = self._building_the_original(layer, getattr(layer, name))
-            private_api.stop_tracking(self[layer])
-            private_api.skip_invalid_name_scope(self[layer])
+        for layer in originals:
+            self._fill(layer, methods[type(layer)], seen)
         for layer in layers:
             self._prepare(layer, self[layer])
 
+    def _fill(self, layer: keras.Layer, methods: dict[str, Nest], seen: _Seen) -> None:
+        """Give a layer's copy the methods and attributes of the original, with copies in place of all layers."""
+        layer_copy = self[layer]
+        attributes = vars(layer_copy)
+        attributes.clear()
+        for name, method in methods.items():
+            if isinstance(method, _TfFunction):
+                plain = self._bound(method.python_function, layer_copy, seen)
+                attributes[name] = self._switched(method.__get__(layer_copy, type(layer)), plain)
+            elif self._redirected(method, seen) is not method:
+                attributes[name] = self._bound(method, layer_copy, seen)
+        for name, value in vars(layer).copy().items():
+            attributes[name] = self._attribute(value, seen)
+        for name in private_api.BUILD_METHODS:
+            attributes[name] = self._building_the_original(layer, getattr(layer, name))
+        private_api.stop_tracking(layer_copy)
+        private_api.skip_invalid_name_scope(layer_copy)
+
     def _building_the_original(self, layer: keras.Layer, build: Callable[..., None]) -> Callable[..., None]:
-        """A layer that has never run makes its weights in its first call, and they must be the user's own."""
+        """Return a build method for a copy, which builds the original and copies it again.
+
+        A layer that has never run makes its weights in its first call, and they must be the user's own.
+        """
 
         @wraps(build)
         def build_and_update(*args: Nest, **kwargs: Nest) -> None:
@@ -80,35 +91,44 @@ class Copies:
         return build_and_update
 
     def _bound(self, function: Callable[..., Nest], copy: keras.Layer, seen: _Seen) -> MethodType:
+        """Return the function as a method of a layer's copy."""
         redirected: Nest = self._redirected(function, seen)
         return MethodType(redirected, copy)
 
     def _attribute(self, value: object, seen: _Seen) -> object:
-        """A copy gets lists and dicts of its own, since a call may add to them, as `add_loss` does."""
+        """Return what a copy holds in place of one of the original's attributes.
+
+        A copy gets lists and dicts of its own, since a call may add to them, as `add_loss` does.
+        """
         redirected = self._redirected(value, seen)
         if redirected is value and isinstance(value, list | dict | set):
             return _untracked_copy(value)
         return redirected
 
     def _redirected(self, value: object, seen: _Seen) -> object:
-        """The value with copies in place of the layers that it refers to. It is the same object if there are none."""
-        if type(value) in _PLAIN:
+        """Return the value with copies in place of the layers that it refers to, or itself if it has none."""
+        if type(value) in _SCALARS:
             return value
         if id(value) in self._copies:
             return self._copies[id(value)]
         if id(value) not in seen:
             seen[id(value)] = (value, value)  # for a value that contains itself
             seen[id(value)] = (value, self._rebuilt(value, partial(self._redirected, seen=seen)))
-        return seen[id(value)][1]
+        _, replacement = seen[id(value)]
+        return replacement
 
     def _rebuilt(self, value: object, redirect: Callable[[object], object]) -> object:
+        """Rebuild a container, a function or a plain object with `redirect` applied to its parts."""
         if isinstance(value, dict | list | tuple | deque):
             return _with_items(value, redirect)
         if private_api.is_node(value):
             return private_api.with_operation(value, redirect)
         if isinstance(value, _TfFunction):
             return self._switched(value, redirect(value.python_function))
-        if isinstance(value, MethodType) and (owner := redirect(value.__self__)) is not value.__self__:
+        if isinstance(value, MethodType):
+            owner = redirect(value.__self__)
+            if owner is value.__self__:
+                return value
             function: Nest = redirect(value.__func__)
             return MethodType(function, owner)
         if isinstance(value, FunctionType):
@@ -124,14 +144,17 @@ class Copies:
         return value
 
     def _globals_of(self, function: FunctionType) -> dict[str, object]:
-        """The function's own globals, unless it names one of the model's layers among them."""
+        """Return the function's globals, with copies in place of the model's layers that it names among them."""
         namespace = function.__globals__
-        layers = {
-            name: namespace[name] for name in _names(function.__code__) if id(namespace.get(name)) in self._copies
-        }
-        return namespace | {name: self[layer] for name, layer in layers.items()} if layers else namespace
+        replaced = {}
+        for name in _names(function.__code__):
+            if id(namespace.get(name)) in self._copies:
+                replaced[name] = self[namespace[name]]
+        return namespace | replaced if replaced else namespace
 
     def _switched(self, compiled: Callable[..., Nest], plain: Nest) -> Callable[..., Nest]:
+        """Return a function that calls `plain` while `opens_functions` is set, and else `compiled`."""
+
         @wraps(plain)
         def call(*args: Nest, **kwargs: Nest) -> Nest:
             is_open = self.opens_functions and threading.get_ident() == self._thread
@@ -142,7 +165,7 @@ class Copies:
 
 
 def _methods(kind: type) -> dict[str, Nest]:
-    """The class's `tf.function`s, and those of its plain methods that the user wrote."""
+    """Return a class's `tf.function`s, and those of its plain methods that the user wrote."""
     members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
     return {
         name: member
@@ -156,7 +179,7 @@ def _is_from_framework(code: type | FunctionType) -> bool:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    """The names that this code, or code that it defines, may look up among its globals."""
+    """Yield the names that this code, or code that it defines, may look up among its globals."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -164,7 +187,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _is_plain_object(value: object) -> bool:
-    """Whether all its state is in its `__dict__`, and a copy of it can be dropped without any effect."""
+    """Tell whether an object has all its state in its `__dict__`, and a copy can be dropped unnoticed."""
     kind: Nest = type(value)
     if kind is SimpleNamespace:
         return True
@@ -174,7 +197,7 @@ def _is_plain_object(value: object) -> bool:
 
 
 def _members(value: object) -> Iterator[object]:
-    """An object's attributes, and the items of those that are containers."""
+    """Yield an object's attributes, and the items of those that are containers."""
     for member in vars(value).values():
         yield member
         if isinstance(member, dict):
@@ -184,7 +207,10 @@ def _members(value: object) -> Iterator[object]:
 
 
 def _untracked_copy(container: Nest) -> Nest:
-    """Keras and TensorFlow wrap containers, to tell the layer that owns them of each new item."""
+    """Return a shallow copy of a container that no layer keeps track of.
+
+    Keras and TensorFlow wrap containers, to tell the layer that owns them of each new item.
+    """
     if not _is_from_framework(type(container)):
         return copy.copy(container)
     plain_type = next(kind for kind in (dict, list, set) if isinstance(container, kind))
@@ -192,6 +218,7 @@ def _untracked_copy(container: Nest) -> Nest:
 
 
 def _with_items(container: Nest, redirect: Callable[[object], object]) -> object:
+    """Return a container with `redirect` applied to its items, or the same one if none of them changes."""
     keys = list(container) if isinstance(container, dict) else range(len(container))
     items = list(container.values() if isinstance(container, dict) else container)
     new_items = [redirect(item) for item in items]
@@ -208,17 +235,22 @@ def _with_items(container: Nest, redirect: Callable[[object], object]) -> object
 def _with_closure(
     function: FunctionType, redirect: Callable[[object], object], namespace: dict[str, object]
 ) -> FunctionType:
+    """Return a function with these globals, and with `redirect` applied to its closure and defaults.
+
+    It is the same function if none of them changes.
+    """
     cells = list(function.__closure__ or ())
     changed = False
     for place, cell in enumerate(cells):
         with suppress(ValueError):  # the cell is still empty
-            if (contents := redirect(cell.cell_contents)) is not cell.cell_contents:
+            contents = redirect(cell.cell_contents)
+            if contents is not cell.cell_contents:
                 cells[place] = CellType(contents)
                 changed = True
     defaults: Nest = redirect(function.__defaults__)
     if not changed and defaults is function.__defaults__ and namespace is function.__globals__:
         return function
-    rebuilt = FunctionType(function.__code__, namespace, function.__name__, defaults, tuple(cells))
+    rebuilt = FunctionType(function.__code__, namespace, function.__name__, argdefs=defaults, closure=tuple(cells))
     rebuilt.__kwdefaults__ = function.__kwdefaults__
     update_wrapper(rebuilt, function)
     return rebuilt

@@ -10,11 +10,12 @@ from lrp._base.tensors import Tensor
 
 
 def is_call(op: tf.Operation) -> bool:
+    """Tell whether an operation calls a `tf.function`."""
     return op.type in ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def all_operations(graph: tf.Graph) -> Iterator[tf.Operation]:
-    """In the order in which they run. Those of a called function come just before the call."""
+    """Yield the operations in the order in which they run, with those of a function before its call."""
     for op in graph.get_operations():
         if is_call(op):
             yield from all_operations(private_api.body_of(op))
@@ -22,16 +23,17 @@ def all_operations(graph: tf.Graph) -> Iterator[tf.Operation]:
 
 
 def size(graph: tf.Graph) -> int:
+    """Count the operations of a graph, with those of the functions that it calls."""
     return sum(1 for _ in all_operations(graph))
 
 
 def numbered(graph: tf.Graph, first: int) -> dict[tf.Operation, int]:
-    """The number of each of the graph's own operations. It leaves room for those of the functions that they call."""
+    """Number the graph's own operations from `first`, leaving room for those of the functions that they call."""
     return {op: number for number, op in enumerate(all_operations(graph), first) if op.graph is graph}
 
 
 def assigned_by(op: tf.Operation) -> list[Tensor]:
-    """The handles of the variables that this operation changes."""
+    """Return the handles of the variables that this operation changes."""
     if op.type.startswith(("Assign", "ResourceScatter")):
         return [op.inputs[0]]
     if not is_call(op):
@@ -42,7 +44,7 @@ def assigned_by(op: tf.Operation) -> list[Tensor]:
 
 
 def digest(function: tf.types.experimental.ConcreteFunction) -> bytes:
-    """A hash that two traces share if they have the same operations, constants and variables."""
+    """Return a hash that two traces share if they have the same operations, constants and variables."""
     result = hashlib.sha256()
     for op in all_operations(function.graph):
         result.update(repr((op.type, [x.name for x in op.inputs])).encode())
@@ -51,6 +53,8 @@ def digest(function: tf.types.experimental.ConcreteFunction) -> bytes:
             if not name.startswith("_") and not attribute.HasField("func"):
                 result.update(attribute.SerializeToString(deterministic=True))
     for tensor in function.captured_inputs:
-        is_variable = tensor.dtype == tf.resource
-        result.update(str(id(tensor)).encode() if is_variable else tf.io.serialize_tensor(tensor).numpy())
+        if tensor.dtype == tf.resource:  # a variable, whose contents may change
+            result.update(str(id(tensor)).encode())
+        else:
+            result.update(tf.io.serialize_tensor(tensor).numpy())
     return result.digest()

@@ -12,10 +12,10 @@ from lrp._base import nest, private_api
 from lrp._base.nest import Nest
 from lrp._engine.trace.copies import Copies
 
-# Takes the user's layer, its copy, the copy's own call, and that call's positional and keyword arguments.
+# A handler takes the user's layer, its copy, the copy's own call, and that call's positional and keyword arguments.
 Handler = Callable[[keras.Layer, keras.Layer, Callable[..., Nest], Nest, Nest], Nest]
 
-# They hand `training` on to their own layers or functions, or change their weights by it.
+# These layers hand `training` on to their own layers or functions, or change their weights by it.
 _NOT_ONLY_RANDOM = (
     keras.Model,
     keras.layers.Lambda,
@@ -26,16 +26,23 @@ _NOT_ONLY_RANDOM = (
 
 
 def call_as_it_is(layer: keras.Layer, copy: keras.Layer, call: Callable[..., Nest], args: Nest, kwargs: Nest) -> Nest:
+    """Run the layer's own call. This is the handler that changes nothing."""
     return call(*args, **kwargs)
 
 
 def infer(model: keras.Layer, x: Nest) -> Nest:
     """Call the model in inference mode, on a copy of the structure of x, which it may change."""
     x = nest.apply(lambda leaf: leaf, x)
-    if isinstance(model, keras.Function) and isinstance(x, dict):  # with None for optional inputs that are left out
-        by_key = isinstance(model.input, dict)
-        x = dict.fromkeys(model.input) | x if by_key else nest.apply(lambda each: x.get(each.name), model.input)
+    if isinstance(model, keras.Function) and isinstance(x, dict):
+        x = _as_declared(model.input, x)
     return model(x, training=False)
+
+
+def _as_declared(declared: Nest, x: Nest) -> Nest:
+    """Arrange a dict of inputs as the model declares them, with None for optional inputs that are left out."""
+    if isinstance(declared, dict):
+        return dict.fromkeys(declared) | x
+    return nest.apply(lambda model_input: x.get(model_input.name), declared)
 
 
 @contextmanager
@@ -44,10 +51,10 @@ def intercepted(
     handler: Handler = call_as_it_is,
     on_switched_off: Callable[[keras.Layer], None] = lambda layer: None,
 ) -> Iterator[Copies]:
-    """Copies of the model's layers, whose calls go to `handler`. The model itself is not touched.
+    """Give copies of the model's layers, whose calls go to `handler`. The model itself is not touched.
 
     Dropout and Keras's other random layers stay off even where the model calls them with `training=True`.
-    `on_switched_off` is told of each layer for which that happens.
+    `on_switched_off` is called with inner layer for which that happens.
     """
     thread: int | None = threading.get_ident()
 
@@ -74,28 +81,28 @@ def intercepted(
 
 
 def has_batch_norm(layer: keras.Layer) -> bool:
-    return any(isinstance(each, keras.layers.BatchNormalization) for each in private_api.all_layers(layer))
+    return any(isinstance(inner, keras.layers.BatchNormalization) for inner in private_api.all_layers(layer))
 
 
 def _only_switches_randomness(layer: keras.Layer) -> bool:
-    """Whether that is all that `training` does in this layer."""
+    """Tell whether `training` does nothing in this layer but switch its randomness on."""
     is_from_keras = str(getattr(type(layer).call, "__module__", "")).startswith("keras.")
     return is_from_keras and not isinstance(layer, _NOT_ONLY_RANDOM) and not has_batch_norm(layer)
 
 
 def _is_random(layer: keras.Layer) -> bool:
-    """Whether the layer draws random numbers in training. Recurrent cells have a generator even without dropout."""
-    for each in private_api.all_layers(layer):
-        if hasattr(each, "dropout"):
-            if each.dropout or getattr(each, "recurrent_dropout", 0):
+    """Tell whether the layer, or one inside it, draws random numbers in training."""
+    for inner in private_api.all_layers(layer):
+        if hasattr(inner, "dropout"):  # recurrent cells have a seed generator even without dropout
+            if inner.dropout or getattr(inner, "recurrent_dropout", 0):
                 return True
-        elif any(isinstance(value, keras.random.SeedGenerator) for value in vars(each).values()):
+        elif any(isinstance(value, keras.random.SeedGenerator) for value in vars(inner).values()):
             return True
     return False
 
 
 def _without_training(call: Callable[..., Nest], args: Nest, kwargs: Nest) -> tuple[Nest, Nest, bool]:
-    """The arguments with `training` set to False, and whether it was True."""
+    """Return the arguments with `training` set to False, and whether it was True."""
     parameters = list(inspect.signature(call).parameters)
     if "training" in parameters[: len(args)]:
         place = parameters.index("training")

@@ -1,4 +1,4 @@
-"""How each value depends on the input: which inputs are masks or ids, and what follows from them."""
+"""Decide how each value depends on the input: which inputs are masks or ids, and what follows from them."""
 
 from collections.abc import Sequence
 
@@ -18,11 +18,16 @@ def names_a_mask(name: str) -> bool:
 
 
 def inputs(names: list[str], dtypes: list[tf.DType], masks: Sequence[str] | None, looks_up: bool) -> list[Input]:
-    """Narrow integers are pixels or samples of a signal. Wide ones are ids or masks, unless there is nothing else."""
-    if unknown := [name for name in masks or () if name not in names]:
-        raise Error(f"masks= names {unknown[0]!r}, but the model's inputs are {names}. Use those names.")
+    """Return the primitive for each of the model's inputs, which says whether it is a mask.
 
-    def decided(name: str, dtype: tf.DType) -> Input:
+    `masks` has the names that the user gave. Without them, an input's name and dtype decide. Narrow integers are pixels
+    or samples of a signal. Wide ones are ids or masks, unless they are the only input and the model `looks_up` no ids.
+    """
+    for name in masks or ():
+        if name not in names:
+            raise Error(f"masks= names {name!r}, but the model's inputs are {names}. Use those names.")
+
+    def as_input(name: str, dtype: tf.DType) -> Input:
         if masks is not None:
             return Input(name, Role("mask", "masks= says so") if name in masks else None)
         if names_a_mask(name) and not all(map(names_a_mask, names)):
@@ -31,11 +36,11 @@ def inputs(names: list[str], dtypes: list[tf.DType], masks: Sequence[str] | None
             return Input(name, Role("mask", f"it is {dtype.name}"), guessed=True)
         return Input(name)
 
-    return list(map(decided, names, dtypes))
+    return list(map(as_input, names, dtypes))
 
 
 def level_of(graph: Graph, op: Primitive, operands: Sequence[Value], y: Tensor) -> Level:
-    """That of the tensor y, which `op` makes from these operands."""
+    """Return the level of the tensor y, which `op` makes from these operands."""
     if isinstance(op, Input):
         return Level.SIGNAL if (y.dtype.is_floating or y.dtype.is_integer) and not op.role else Level.DISCRETE
     level = max((operand.level for operand in operands), default=Level.FIXED)
@@ -54,22 +59,27 @@ def level_of(graph: Graph, op: Primitive, operands: Sequence[Value], y: Tensor) 
 
 
 def source_of(graph: Graph, value: Value) -> Value:
-    """What a mask is a copy of."""
+    """Return the value that a mask is a copy of."""
     while graph.makes(value, Identity | Reshape | Index) or graph[value].op.name == "Tile":
         value = graph[value].inputs[0]
     return value
 
 
 def _counts_positions(graph: Graph, op: Primitive, x: Value, level: Level, y: Tensor) -> bool:
-    """Up to a length, or along a padding mask, or in a running sum that only ever serves as an index."""
+    """Tell whether the integers y, which `op` makes from x, only number the positions of a sequence.
+
+    They do if they count up to a length or along a padding mask, or are a running sum that only serves as an index.
+    """
     if op.name != "Cumsum":
         return op.name == "Range" and level == Level.DISCRETE
     source = source_of(graph, x)
-    masks = isinstance(given := graph[source].op, Input) and given.role is not None and not given.guessed
-    return masks or source.dtype.is_bool or not _becomes_float(y)
+    producer = graph[source].op
+    is_mask = isinstance(producer, Input) and producer.role is not None and not producer.guessed
+    return is_mask or source.dtype.is_bool or not _becomes_float(y)
 
 
 def _becomes_float(integers: Tensor) -> bool:
+    """Tell whether these traced integers, or others that are computed from them, may be cast to floats."""
     pending = [integers]
     seen: set[tf.Operation] = set()
     while pending:

@@ -1,7 +1,7 @@
-"""The error that lists everything that cannot be explained."""
+"""Collect all that cannot be explained in a model into one error, with a fix for each entry."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import keras
@@ -18,6 +18,8 @@ BEFORE_SUPPRESSION = (
 
 
 class Refusal(NamedTuple):
+    """A Refusal says why one call of a layer cannot be explained, and what the user can do about it."""
+
     call: Call
     reason: str
     fix: str | None = None
@@ -25,19 +27,21 @@ class Refusal(NamedTuple):
 
 
 def refused(nodes: list[Node]) -> list[Refusal]:
-    """The last reason of each layer, since the earlier ones lead up to it."""
+    """Return a refusal for each layer with refused nodes. It has the last reason, which the others lead up to."""
     last = {node.call: node.op for node in nodes if isinstance(node.op, Refused)}
     return [Refusal(call, op.reason, op.fix, op.registrable) for call, op in last.items()]
 
 
 def without_rule(nodes: list[Node]) -> list[Refusal]:
-    """One refusal for each layer that runs some of these operations."""
-    names: dict[Call, dict[str, None]] = {}
+    """Return one refusal for each layer that runs some of these nodes, for which there is no rule."""
+    names_by_call: dict[Call, list[str]] = {}
     for node in nodes:
-        names.setdefault(node.call, {})[node.op.name] = None
+        names = names_by_call.setdefault(node.call, [])
+        if node.op.name not in names:
+            names.append(node.op.name)
     return [
-        Refusal(call, f"uses {_at_fault(list(used))}, for which there is no rule", _way_around(used))
-        for call, used in names.items()
+        Refusal(call, f"uses {_at_fault(names)}, for which there is no rule", fix=_way_around(names))
+        for call, names in names_by_call.items()
     ]
 
 
@@ -46,26 +50,36 @@ def _way_around(names: Iterable[str]) -> str | None:
 
 
 def _at_fault(names: list[str]) -> str:
+    """Name the operations that are to blame. Those on complex numbers are so only if there are no others."""
     others = [name for name in names if not _COMPLEX.fullmatch(name)]
-    return ", ".join(others) or f"{', '.join(names)} with a non-linear function of complex numbers"
+    if others:
+        return ", ".join(others)
+    return f"{', '.join(names)} with a non-linear function of complex numbers"
 
 
 def unsupported(refusals: list[Refusal]) -> UnsupportedError:
-    lines = dict.fromkeys(f"- {place(each.call)} {each.reason}.\n  Fix: {_fix(each)}" for each in refusals)
-    return UnsupportedError("These steps cannot be explained correctly:\n" + "\n".join(lines))
+    """Return the error that lists these refusals, each only once."""
+    entries = [f"- {place(refusal.call)} {refusal.reason}.\n  Fix: {_fix(refusal)}" for refusal in refusals]
+    return UnsupportedError("These steps cannot be explained correctly:\n" + "\n".join(dict.fromkeys(entries)))
 
 
 def place(call: Call) -> str:
+    """Name a call's layer and its class, as the subject of a sentence."""
     kind = type(call.layer).__name__
     return f"Layer '{call.path}' ({kind})" if call.parent else f"The model '{call.layer.name}' ({kind})"
 
 
 def _fix(refusal: Refusal) -> str:
-    fixes = [refusal.fix, _register_line(refusal.call) if refusal.registrable else None]
-    return ", or ".join(fix for fix in fixes if fix)
+    fixes = []
+    if refusal.fix:
+        fixes.append(refusal.fix)
+    if refusal.registrable:
+        fixes.append(_register_line(refusal.call))
+    return ", or ".join(fixes)
 
 
 def _register_line(call: Call) -> str:
+    """Return the call of `lrp.register` that the user can copy for this layer."""
     function = "lambda layer, x, y, relevance: <the relevance of x>"
     kind = type(call.layer)
     if isinstance(call.layer, keras.Model):
@@ -76,17 +90,27 @@ def _register_line(call: Call) -> str:
 
 
 def _expression(call: Call) -> str:
-    """Python that gets this layer from `model`."""
+    """Return Python code that gets this call's layer from `model`."""
     if call.parent is None:
         return "model"
     for outer in call.parent.lineage():  # a layer may be handed to the one that calls it
         if isinstance(outer.layer, keras.Model) and call.layer in outer.layer.layers:
             return f"{_expression(outer)}.get_layer({call.layer.name!r})"
-        for name, held in sorted(vars(outer.layer).items(), key=lambda item: item[0].startswith("_")):
-            items = (
-                held.items() if isinstance(held, dict) else enumerate(held) if isinstance(held, list | tuple) else ()
-            )
-            for index, item in [("", held), *((f"[{key!r}]", item) for key, item in items)]:
-                if item is call.layer:
-                    return f"{_expression(outer)}.{name}{index}"
+        for accessor, member in _members(outer.layer):
+            if member is call.layer:
+                return f"{_expression(outer)}.{accessor}"
     return f"<the layer {call.layer.name!r}>"
+
+
+def _members(layer: keras.Layer) -> Iterator[tuple[str, object]]:
+    """Yield a layer's attributes and their items, each after the code that gets it. Public attributes come first."""
+    attributes = vars(layer)
+    for name in sorted(attributes, key=lambda name: name.startswith("_")):
+        attribute = attributes[name]
+        yield name, attribute
+        if isinstance(attribute, dict):
+            for key, item in attribute.items():
+                yield f"{name}[{key!r}]", item
+        elif isinstance(attribute, list | tuple):
+            for index, item in enumerate(attribute):
+                yield f"{name}[{index}]", item

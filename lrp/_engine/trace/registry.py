@@ -1,4 +1,4 @@
-"""Layers that users teach the library."""
+"""Keep the layers for which users have said how relevance passes through them."""
 
 import inspect
 from collections.abc import Callable
@@ -38,32 +38,50 @@ def register(layer: type[keras.Layer] | keras.Layer, propagate: Propagate) -> No
 
 
 def lookup(layer: keras.Layer) -> Propagate | None:
-    """A class's entry also covers the subclasses that keep its `call`."""
+    """Return the function that is registered for this layer or its class, if there is one.
+
+    A class's entry also covers the subclasses that keep its `call`.
+    """
     classes = [base for base in type(layer).__mro__ if getattr(base, "call", None) is type(layer).call]
-    return next((_registered[key] for key in (layer, *classes) if key in _registered), None)
+    for key in (layer, *classes):
+        if key in _registered:
+            return _registered[key]
+    return None
 
 
 def filled(template: Nest, function: Callable[[Slot], Tensor]) -> Nest:
+    """Return the template with `function(slot)` in place of each slot."""
     return keras.tree.map_structure(lambda item: function(item) if isinstance(item, Slot) else item, template)
 
 
 def primitive(layer: keras.Layer, args: Nest, kwargs: Nest, outputs: Nest) -> Registered | None:
-    """Reads every tensor among the arguments, and calls the layer again whenever it runs."""
-    if not (propagate := lookup(layer)):
+    """Return the primitive for this call of a registered layer, or None if the layer is not registered.
+
+    The primitive reads every tensor among the arguments, and calls the layer again whenever it runs.
+    """
+    propagate = lookup(layer)
+    if not propagate:
         return None
     arguments = _template((args, kwargs))
-    first, *others = inspect.signature(layer.call).bind(*arguments[0], **arguments[1]).arguments.values()
-    floats = [a for a in others if any(isinstance(x, Slot) and x.dtype.is_floating for x in keras.tree.flatten(a))]
+    slot_args, slot_kwargs = arguments
+    first, *others = inspect.signature(layer.call).bind(*slot_args, **slot_kwargs).arguments.values()
+    floats = [argument for argument in others if _holds_floats(argument)]
+    x = [first, *floats] if floats else first
 
-    def compute(*tensors: Tensor) -> list[Tensor]:
+    def call_layer(*tensors: Tensor) -> list[Tensor]:
         args, kwargs = filled(arguments, lambda slot: tf.identity(tf.cast(tensors[slot.place], slot.dtype)))
         with intercepted(layer) as copies:
             results = keras.tree.flatten(copies[layer](*args, **kwargs))
         return [tf.cast(y, work_dtype(y.dtype)) for y in results if tf.is_tensor(y)]
 
-    return Registered(compute, propagate, [first, *floats] if floats else first, _template(outputs))
+    return Registered(call_layer, propagate, x=x, y=_template(outputs))
+
+
+def _holds_floats(template: Nest) -> bool:
+    return any(isinstance(item, Slot) and item.dtype.is_floating for item in keras.tree.flatten(template))
 
 
 def _template(structure: Nest) -> Nest:
+    """Return the structure with a numbered slot in place of each tensor."""
     places = count()
     return keras.tree.map_structure(lambda x: Slot(next(places), x.dtype) if tf.is_tensor(x) else x, structure)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import cache
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -18,9 +17,6 @@ from lrp._engine.graph.operations import FAMILIES, Operation
 from lrp._engine.graph.primitives import Constant, Refused
 from lrp._engine.trace.refusals import BEFORE_SUPPRESSION
 
-Attributes = dict[str, Any]
-
-_INPUT_ATTRS = ("type_attr", "number_attr", "type_list_attr")
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 _IMPURE = re.compile(f"{_RANDOM.pattern}|PyFunc|Assign|ResourceScatter")
 _SUPPRESSION = re.compile("non_?max_?suppression|(?<![a-z])nms", re.IGNORECASE)
@@ -28,67 +24,115 @@ _READ_VARIABLES = ("ReadVariableOp", "ResourceGather")
 _STATEFUL_BUT_HARMLESS = (*_READ_VARIABLES, "VariableShape", "LookupTable", "CheckNumerics")
 
 
-def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> tuple[Primitive, Attributes]:
+def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Primitive:
+    """Return the primitive that runs this operation again, or that says why it cannot be."""
     if op.type == "Const":
-        contents, dtype = np.asarray(tf.get_static_value(op.outputs[0])), op.outputs[0].dtype
-        return Constant(contents if dtype == work_dtype(dtype) else contents.astype("float32"), work_dtype(dtype)), {}
-    if refusal := _refusal(graph, op, inputs):
-        return refusal, {}
+        return _constant(op.outputs[0])
+    refusal = _refusal(graph, op, inputs)
+    if refusal:
+        return refusal
     if _calls_functions(op) or not hasattr(tf.raw_ops, op.type):
-        return Operation(op.type, _imported(op)), {}
+        return Operation(op.type, _imported(op))
 
-    function, count, reads_variable = getattr(tf.raw_ops, op.type), len(op.outputs), op.type in _READ_VARIABLES
-    definition, names = op.op_def, _signature(op.type)
-    arguments = [(name, _length(op, arg)) for name, arg in zip(names, definition.input_arg, strict=False)]
-    # Some Python names differ from the definition's, but their order is fixed.
-    inferred = {getattr(arg, name) for arg in definition.input_arg for name in _INPUT_ATTRS}
-    given = sorted((a for a in definition.attr if a.name not in inferred), key=lambda a: a.HasField("default_value"))
-    pairs = zip(names[len(arguments) : -1], given, strict=True)
-    attributes = {name: _attribute(op.get_attr(a.name), a.type, not reads_variable) for name, a in pairs}
+    attributes = _attributes(op)
+    family = FAMILIES.get(op.type, Operation)
+    own_fields = [field.name for field in fields(family) if field.name not in ("type", "function")]
+    own_attributes = {name: attributes[name] for name in own_fields if name in attributes}
+    return family(op.type, _from_raw_ops(op, attributes), **own_attributes)
+
+
+def _constant(tensor: Tensor) -> Constant:
+    contents = np.asarray(tf.get_static_value(tensor))
+    dtype = work_dtype(tensor.dtype)
+    if dtype != tensor.dtype:
+        contents = contents.astype("float32")
+    return Constant(contents, dtype)
+
+
+def _from_raw_ops(op: tf.Operation, attributes: dict[str, object]) -> Callable[..., list[Tensor]]:
+    """Return a function that runs the operation through `tf.raw_ops`, on a flat list of tensors."""
+    function = getattr(tf.raw_ops, op.type)
+    output_count = len(op.outputs)
+    reads_variable = op.type in _READ_VARIABLES
+    list_lengths = _list_lengths(op)
 
     def compute(*tensors: Tensor) -> list[Tensor]:
         remaining = iter(tensors)
-        operands = {name: next(remaining) if n is None else list(islice(remaining, n)) for name, n in arguments}
-        results = tf.nest.flatten(function(**operands, **attributes))[:count]
-        return [tf.cast(results[0], work_dtype(results[0].dtype))] if reads_variable else results
+        operands = {}
+        for name, length in list_lengths.items():
+            operands[name] = next(remaining) if length is None else list(islice(remaining, length))
+        results = tf.nest.flatten(function(**operands, **attributes))[:output_count]
+        if reads_variable:  # which keeps its own dtype
+            return [tf.cast(y, work_dtype(y.dtype)) for y in results]
+        return results
 
-    family = FAMILIES.get(op.type, Operation)
-    own = {each.name: attributes[each.name] for each in fields(family)[2:] if each.name in attributes}
-    return family(op.type, compute, **own), attributes
+    return compute
 
 
 @cache
-def _signature(op_type: str) -> list[str]:
+def _parameters(op_type: str) -> list[str]:
+    """Return the parameters of an operation's Python function: its inputs, its attributes, and lastly `name`."""
     return list(inspect.signature(getattr(tf.raw_ops, op_type)).parameters)
 
 
-def _length(op: tf.Operation, arg: Any) -> int | None:
-    """How many tensors an argument takes, if it takes a list."""
-    if arg.number_attr:
-        return op.get_attr(arg.number_attr)
-    return len(op.get_attr(arg.type_list_attr)) if arg.type_list_attr else None
+def _list_lengths(op: tf.Operation) -> dict[str, int | None]:
+    """Return how many tensors each input of the operation takes, or None where it takes one tensor and no list."""
+    lengths: dict[str, int | None] = {}
+    for name, definition in zip(_parameters(op.type), op.op_def.input_arg, strict=False):
+        if definition.number_attr:
+            lengths[name] = op.get_attr(definition.number_attr)
+        elif definition.type_list_attr:
+            lengths[name] = len(op.get_attr(definition.type_list_attr))
+        else:
+            lengths[name] = None
+    return lengths
 
 
-def _attribute(value: Any, kind: str, widen: bool) -> object:
-    if kind == "type" and widen:
+def _attributes(op: tf.Operation) -> dict[str, object]:
+    """Return the operation's attributes, as keyword arguments for its Python function."""
+    definition = op.op_def
+    inferred: set[str] = set()  # from the inputs, so that the function does not take them
+    for argument in definition.input_arg:
+        inferred.update((argument.type_attr, argument.number_attr, argument.type_list_attr))
+    passed = [attribute for attribute in definition.attr if attribute.name not in inferred]
+    # Some Python names differ from the definition's, but their order is fixed: those without a default come first.
+    passed.sort(key=lambda attribute: attribute.HasField("default_value"))
+    keywords = _parameters(op.type)[len(definition.input_arg) : -1]
+    return {
+        keyword: _attribute(op, attribute.name, attribute.type)
+        for keyword, attribute in zip(keywords, passed, strict=True)
+    }
+
+
+def _attribute(op: tf.Operation, name: str, kind: str) -> object:
+    """Return one attribute as Python takes it. Half precision becomes float32, except for a variable's own dtype."""
+    value = op.get_attr(name)
+    if kind == "type" and op.type not in _READ_VARIABLES:
         return work_dtype(value)
     if kind == "shape":
         return tf.TensorShape(value)
-    return value.decode() if kind == "string" else value
+    if kind == "string":
+        return value.decode()
+    return value
 
 
 def _imported(op: tf.Operation) -> Callable[..., list[Tensor]]:
-    """An operation that has no Python function, or that calls functions of its own, is run from its definition."""
+    """Return a function that runs the operation from its definition.
+
+    That is for an operation that has no Python function, or that calls functions of its own.
+    """
     definition = tf.compat.v1.GraphDef(library=op.graph.as_graph_def().library if _calls_functions(op) else None)
     names = [f"input_{place}" for place in range(len(op.inputs))]
     for name, x in zip(names, op.inputs, strict=True):
         definition.node.add(name=name, op="Placeholder").attr["dtype"].type = x.dtype.as_datatype_enum
     definition.node.add(name="op", op=op.type, input=names, attr=dict(op.node_def.attr))
-    dtypes, results = [x.dtype for x in op.inputs], [f"op:{place}" for place in range(len(op.outputs))]
+    dtypes = [x.dtype for x in op.inputs]
+    output_names = [f"op:{place}" for place in range(len(op.outputs))]
 
     @tf.function(autograph=False)
     def run(*tensors: Tensor) -> list[Tensor]:
-        outputs = tf.import_graph_def(definition, dict(zip(names, map(tf.cast, tensors, dtypes), strict=True)), results)
+        inputs = {name: tf.cast(x, dtype) for name, x, dtype in zip(names, tensors, dtypes, strict=True)}
+        outputs = tf.import_graph_def(definition, input_map=inputs, return_elements=output_names)
         return [tf.cast(y, work_dtype(y.dtype)) for y in outputs]
 
     return lambda *tensors: run.get_concrete_function(*tensors)(*tensors)
@@ -99,33 +143,44 @@ def _calls_functions(op: tf.Operation) -> bool:
 
 
 def _refusal(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Refused | None:
+    """Return why an operation cannot be run again, or None if it can."""
     name = op.type
-    if _RANDOM.search(name) and not (
-        name.startswith("Stateless") and all(literal(graph, x) is not None for x in inputs)
-    ):
-        return Refused("draws random numbers even at inference", "make the draw depend on `training`")
+    if _RANDOM.search(name):
+        is_repeatable = name.startswith("Stateless") and all(literal(graph, x) is not None for x in inputs)
+        if not is_repeatable:
+            return Refused("draws random numbers even at inference", "make the draw depend on `training`")
     if "PyFunc" in name:
-        return Refused("runs Python code that cannot be traced", "write it with keras.ops", True)
+        return Refused("runs Python code that cannot be traced", "write it with keras.ops", registrable=True)
     if _calls_functions(op):
-        if not live(inputs) and not any(map(_IMPURE.search, _operations_inside(op))):
-            return None
-        if any(map(_SUPPRESSION.search, (op.name, op.graph.name, *_operations_inside(op)))):
-            return Refused(f"suppresses boxes inside control flow ({name})", BEFORE_SUPPRESSION, True)
-        if "PartitionedCall" in name or name == "XlaCallModule":
-            return Refused(
-                "calls a compiled function whose layers are hidden", "build that part from Keras layers", True
-            )
-        fix = "use a Python loop or keras.ops.where (for an RNN, unroll=True)"
-        return Refused(f"uses control flow ({name})", fix, True)
+        return _refusal_of_functions(op, inputs)
     if op.op_def.is_stateful and not name.startswith(_STATEFUL_BUT_HARMLESS):
         return Refused(f"uses {name}, which has state", "do that outside the model")
     return None
 
 
+def _refusal_of_functions(op: tf.Operation, inputs: Sequence[Value]) -> Refused | None:
+    """Refuse a loop, a branch or a compiled function, unless it only computes a constant."""
+    name = op.type
+    types_inside = list(_operations_inside(op))
+    if not live(inputs) and not any(map(_IMPURE.search, types_inside)):
+        return None
+    if any(map(_SUPPRESSION.search, (op.name, op.graph.name, *types_inside))):
+        return Refused(f"suppresses boxes inside control flow ({name})", BEFORE_SUPPRESSION, registrable=True)
+    if "PartitionedCall" in name or name == "XlaCallModule":
+        reason = "calls a compiled function whose layers are hidden"
+        return Refused(reason, "build that part from Keras layers", registrable=True)
+    fix = "use a Python loop or keras.ops.where (for an RNN, unroll=True)"
+    return Refused(f"uses control flow ({name})", fix, registrable=True)
+
+
 def _operations_inside(op: tf.Operation) -> Iterator[str]:
-    library = {function.signature.name: function for function in op.graph.as_graph_def().library.function}
+    """Yield the type of this operation, and of all in the functions that it calls, however deep."""
+    unvisited = {function.signature.name: function for function in op.graph.as_graph_def().library.function}
     pending = [op.node_def]
     while pending:
-        yield (node := pending.pop()).op
-        called = (function.name for attr in node.attr.values() for function in (attr.func, *attr.list.func))
-        pending += [inner for name in called if name in library for inner in library.pop(name).node_def]
+        node = pending.pop()
+        yield node.op
+        for attribute in node.attr.values():
+            for function in (attribute.func, *attribute.list.func):
+                if function.name in unvisited:
+                    pending.extend(unvisited.pop(function.name).node_def)

@@ -1,6 +1,6 @@
-"""Whether a graph keeps the samples of a batch apart and in order, and when two runs count as equal."""
+"""Find out whether a graph keeps the samples of a batch apart, and in their order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import product
 
 import keras
@@ -14,130 +14,186 @@ from lrp._engine.graph.graph import Call, Graph, Level, Node, Value, live
 from lrp._engine.graph.primitives import Fused, Input, LinearLayer, Pool
 from lrp._engine.graph.run import Run
 from lrp._engine.trace import known
-
-_PIECE = 2**16
+from lrp._engine.trace.comparison import close
 
 
 def is_hand_written(graph: Graph) -> bool:
-    """Whether anything but Keras's own layers, which treat each sample by itself, touches the samples."""
+    """Tell whether any code touches the samples but Keras's own layers, which treat each by itself."""
     return any(map(_may_mix, graph.nodes()))
 
 
 def mixing_call(run: Callable[..., Run], example: Run, sample: list[np.ndarray], size: int) -> Call | None:
-    """Where a sample's activations come to depend on the others in its batch, if its output does.
+    """Return the call in which a sample comes to depend on the others in its batch, if the output does.
 
-    `example` is a run on copies of `sample`, and `run` makes one from a batch of `size` for each input.
+    The sample is run among copies of itself, and then among very different samples. `example` is the first of these
+    runs, and `run` makes another from a batch of `size` for each input.
     """
-    suspects, output = list(filter(_may_mix, example.graph.nodes())), example.graph.output
+    graph = example.graph
+    suspects = [node for node in graph.nodes() if _may_mix(node)]
     if not suspects:
         return None
-    if any(x.dtype.kind == "f" and x.size and x.min() == x.max() for x in sample):  # that would hide a common factor
-        sample = [x + _ripple(x) if x.dtype.kind == "f" else x for x in sample]
-        example = run([x.repeat(example[output].shape[0], 0) for x in sample])
-    company = [_with_extremes(x, size) for x in sample]
+    if any(map(_is_constant_float, sample)):  # that would hide a common factor
+        sample = [x + _noise_like(x) if x.dtype.kind == "f" else x for x in sample]
+        rows = example[graph.output].shape[0]
+        example = run([x.repeat(rows, 0) for x in sample])
+    mixed_batch = [_among_extremes(x, size) for x in sample]
     try:
-        (in_company := run(company))[output]
+        mixed_run = run(mixed_batch)
+        mixed_output = mixed_run[graph.output]
     except tf.errors.InvalidArgumentError:  # those were ids, and out of range
-        company = [np.concatenate([np.flip(x), x, np.zeros_like(x).repeat(size - 2, 0)]) for x in sample]
-        in_company = run(company)
+        mixed_batch = [_among_valid_ids(x, size) for x in sample]
+        mixed_run = run(mixed_batch)
+        mixed_output = mixed_run[graph.output]
 
     def changed(value: Value) -> bool:
-        one, two = example[value], in_company[value]
-        if not value.live or not value.dtype.is_floating or one.shape[1:] != two.shape[1:]:
-            return False
-        if not one.shape.rank:
-            return not close(two, one, 1e-3)
-        rows = two.shape[0] // size  # of one sample
-        return not close(two[rows : 2 * rows], one[:rows], 1e-3, 1e-3) if rows else not close(two, one, 1e-3, 1e-3)
+        among_copies = example[value]
+        among_others = mixed_run[value]
+        return value.live and value.dtype.is_floating and _sample_differs(among_copies, among_others, size)
 
-    if in_company[output].shape[0] != size or changed(output):
-        return next((node.call for node in suspects if changed(node.output)), example.graph[output].call)
+    if mixed_output.shape[0] != size or changed(graph.output):
+        for node in suspects:
+            if changed(node.output):
+                return node.call
+        return graph[graph.output].call
     # A stored adjacency may leave the second row alone, and join others.
-    joins = not _takes_any_batch(example.graph) and _joins_other_rows(run, example, company)
-    return suspects[0].call if joins else None
+    if not _takes_any_batch(graph) and _joins_other_rows(run, example, mixed_batch):
+        return suspects[0].call
+    return None
 
 
-def _joins_other_rows(run: Callable[..., Run], example: Run, company: list[np.ndarray]) -> bool:
-    """Any two rows differ in a bit of their numbers, so in some run one has the sample and the other has not."""
-    output, rows = example.graph.output, np.arange(len(company[0]))
-    alone = np.asarray(example[output])[np.zeros_like(rows)]
+def _is_constant_float(x: np.ndarray) -> bool:
+    return x.dtype.kind == "f" and x.size > 0 and x.min() == x.max()
+
+
+def _sample_differs(among_copies: Tensor, among_others: Tensor, size: int) -> bool:
+    """Tell whether a tensor holds something else for the sample when it is second in a batch of `size` others."""
+    if among_copies.shape[1:] != among_others.shape[1:]:
+        return False
+    if not among_copies.shape.rank:
+        return not close(among_others, among_copies, tolerance=1e-3)
+    rows = among_others.shape[0] // size  # of one sample
+    if rows:
+        among_others = among_others[rows : 2 * rows]
+        among_copies = among_copies[:rows]
+    return not close(among_others, among_copies, tolerance=1e-3, floor=1e-3)
+
+
+def _joins_other_rows(run: Callable[..., Run], example: Run, mixed_batch: list[np.ndarray]) -> bool:
+    """Tell whether any row of a batch of fixed size affects another.
+
+    Each run has the sample in half of the rows, and another sample in the rest. Any two rows differ in some bit of
+    their numbers, so with two runs for each bit, there is one in which the first has the sample and the second has not.
+    """
+    output = example.graph.output
+    rows = np.arange(len(mixed_batch[0]))
+    expected = np.asarray(example[output])[np.zeros_like(rows)]
     for bit, side in product(range(int(rows[-1]).bit_length()), (0, 1)):
         has_sample = (rows >> bit) % 2 == side
-        found = np.asarray(run([x[np.where(has_sample, 1, 0)] for x in company])[output])
-        if not close(found[has_sample], alone[has_sample], 1e-3, 1e-3):
+        source_rows = np.where(has_sample, 1, 0)  # the mixed batch has the sample second
+        found = np.asarray(run([x[source_rows] for x in mixed_batch])[output])
+        if not close(found[has_sample], expected[has_sample], tolerance=1e-3, floor=1e-3):
             return True
     return False
 
 
 def pools_rows(graph: Graph, sample: list[np.ndarray]) -> bool:
-    """Whether the output changes with the second row of a batch."""
-    others = [x + _ripple(x) if x.dtype.kind == "f" else np.flip(x) for x in sample]
+    """Tell whether the output changes with the second row of a batch."""
+
+    def output_with(second: list[np.ndarray]) -> Tensor:
+        batch = [np.concatenate(rows) for rows in zip(sample, second, strict=True)]
+        return Run.on(graph, batch)[graph.output]
+
+    another = [x + _noise_like(x) if x.dtype.kind == "f" else np.flip(x) for x in sample]
     try:
-        copied, changed = (
-            Run.on(graph, list(map(np.concatenate, zip(sample, second, strict=True))))[graph.output]
-            for second in (sample, others)
-        )
+        with_copy = output_with(sample)
+        with_another = output_with(another)
     except tf.errors.OpError:  # it takes no batch of two
         return False
-    return not close(changed, copied, 1e-5)
+    return not close(with_another, with_copy, tolerance=1e-5)
 
 
 def misplaced_mask(graph: Graph) -> Call | None:
-    """In Keras 3.10 `Attention` lines up its mask's samples with the queries, which is right only for one sample."""
-    nodes = (node for node in graph.nodes() if isinstance(node.call.layer, keras.layers.Attention))
-    lowered = (node for node in nodes if node.op.name == "Sub" and [x.shape.rank for x in node.inputs] == [3, 2])
-    return next((node.call for node in lowered), None)
+    """Return the call of an `Attention` layer that applies one sample's mask to another, if there is one.
+
+    In Keras 3.10, that layer lines up its mask's samples with the queries, which is right only for one sample.
+    """
+    for node in graph.nodes():
+        is_subtraction = isinstance(node.call.layer, keras.layers.Attention) and node.op.name == "Sub"
+        if is_subtraction and [x.shape.rank for x in node.inputs] == [3, 2]:  # the scores less the mask
+            return node.call
+    return None
 
 
 def _may_mix(node: Node) -> bool:
+    """Tell whether a node might let one sample affect another."""
+    if isinstance(node.op, Input) or not node.output.live:
+        return False
     layer = node.call.layer
     by_hand = isinstance(layer, keras.Model) or not known.is_built_in(layer)
-    if isinstance(node.op, Input) or not node.output.live or not (by_hand or 0 in np.ravel(getattr(layer, "axis", ()))):
+    if not by_hand and not _works_along_batch(layer):
         return False
     if isinstance(node.op, LinearLayer) and _weighs_first_axis(node.op, node.output):
         return True
+    if not isinstance(node.op, ops.Elementwise | Fused | Pool):
+        return True
     # What is made from a shape may count the samples, or number them.
-    return not isinstance(node.op, ops.Elementwise | Fused | Pool) or any(
-        value.level == Level.SHAPED for value in node.inputs
-    )
+    return any(value.level == Level.SHAPED for value in node.inputs)
+
+
+def _works_along_batch(layer: keras.Layer) -> bool:
+    """Tell whether one of Keras's own layers has the batch among its axes, as `Softmax(axis=0)` has."""
+    return 0 in np.ravel(getattr(layer, "axis", ()))
 
 
 def _weighs_first_axis(op: LinearLayer, y: Value) -> bool:
-    """As in `adjacency @ nodes`."""
+    """Tell whether the weights give the output its first axis, as in `adjacency @ nodes`."""
     return y.shape.rank is not None and -y.shape.rank in op.units
 
 
-def _ripple(x: np.ndarray) -> np.ndarray:
+def _noise_like(x: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).uniform(0.1, 0.9, x.shape).astype(x.dtype)
 
 
-def _with_extremes(x: np.ndarray, size: int) -> np.ndarray:
-    """The sample second, between others that move every statistic of the batch, running ones too."""
+def _among_extremes(x: np.ndarray, size: int) -> np.ndarray:
+    """Return a batch with the sample second, between others that move every statistic, running ones too."""
     if x.dtype.kind not in "fiu":
         return np.concatenate([np.flip(x), x, np.flip(x).repeat(size - 2, 0)])
     high = np.flip(x) + 3 * np.abs(x.astype(float)).max(initial=0) + 1
     others = np.concatenate([high, (-high / 2).repeat(size - 2, 0)])
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-    return np.insert(others.clip(limits.min, limits.max).astype(x.dtype), [1], x, 0)
+    return np.insert(others.clip(limits.min, limits.max).astype(x.dtype), [1], x, axis=0)
+
+
+def _among_valid_ids(x: np.ndarray, size: int) -> np.ndarray:
+    """Return a batch with the sample second, between others that hold only its own values and zeros."""
+    return np.concatenate([np.flip(x), x, np.zeros_like(x).repeat(size - 2, 0)])
 
 
 def reorders_samples(graph: Graph) -> bool:
-    """Whether some tensor may not hold its samples one after another along its first axis."""
+    """Tell whether some tensor may not hold its samples one after another along its first axis."""
     return any(_reorders(graph, node) for node in graph.nodes())
 
 
 def values_in_order(graph: Graph) -> set[Value]:
-    """The tensors that do. A branch that is added to one of them is back in order, or the samples would mix."""
-    found: set[Value] = set()
+    """Return the values that hold their samples one after another along their first axis.
+
+    A branch that is added to one of them is back in order, or else the samples would mix.
+    """
+    in_order: set[Value] = set()
     if not _takes_any_batch(graph):  # then no shape shows where the samples are
-        return found
+        return in_order
     for node in graph.nodes():
-        operands, shape = live(node.inputs), node.output.shape
-        whole = (x for x in operands if x.shape.is_compatible_with(shape) and x.shape[:1] == shape[:1])
-        rejoins = isinstance(node.op, ops.Addition) and not found.isdisjoint(whole)
-        if rejoins or (found.issuperset(operands) and not _reorders(graph, node)):
-            found.update(node.outputs)
-    return found
+        operands = live(node.inputs)
+        rejoins = isinstance(node.op, ops.Addition) and any(
+            x in in_order and _is_not_broadcast(x, node.output) for x in operands
+        )
+        if rejoins or (in_order.issuperset(operands) and not _reorders(graph, node)):
+            in_order.update(node.outputs)
+    return in_order
+
+
+def _is_not_broadcast(x: Value, output: Value) -> bool:
+    return x.shape.is_compatible_with(output.shape) and x.shape[:1] == output.shape[:1]
 
 
 def _takes_any_batch(graph: Graph) -> bool:
@@ -145,41 +201,31 @@ def _takes_any_batch(graph: Graph) -> bool:
 
 
 def _reorders(graph: Graph, node: Node) -> bool:
-    def is_first(axis: Value, of: Value) -> bool:
-        return (contents := literal(graph, axis)) is None or bool(contents % of.shape.rank == 0)
+    """Tell whether a node may move the samples from the first axis, or change their order along it."""
+
+    def may_be_first(axis: Value, of: Value) -> bool:
+        contents = literal(graph, axis)
+        return contents is None or bool(contents % of.shape.rank == 0)
 
     if not node.output.live:
         return False
     if _takes_any_batch(graph) and node.output.shape.rank and node.output.shape[0] is not None:
-        return True
+        return True  # a first axis of a known length is not the batch
     match node.op:
-        case ops.Move("Transpose" | "Tile" as name):
-            return (given := literal(graph, node.inputs[1])) is None or given[0] != (name == "Tile")
+        case ops.Move("Transpose"):
+            permutation = literal(graph, node.inputs[1])
+            return permutation is None or permutation[0] != 0
+        case ops.Move("Tile"):
+            repeats = literal(graph, node.inputs[1])
+            return repeats is None or repeats[0] != 1
         case ops.Concatenation():
-            return is_first(node.inputs[-1], node.output)
+            return may_be_first(node.inputs[-1], of=node.output)
         case ops.Stack(axis=axis):
             return axis % node.output.shape.rank == 0
         case ops.Einsum(equation=equation):
-            return equation[0] != equation.split("->")[1][:1]
+            operands, result = equation.split("->")
+            return not result.startswith(operands[0])
         case ops.Gather(batch_dims=0):
-            return node.inputs[0].live and is_first(node.inputs[2], node.inputs[0])
+            table, _, axis_value = node.inputs
+            return table.live and may_be_first(axis_value, of=table)
     return node.op.name == "SpaceToBatchND" or (node.op.name == "GatherNd" and node.inputs[0].live)
-
-
-def close(a: Tensor, b: Tensor, tolerance: float, floor: float = 0) -> bool:
-    """Equal to within a share of the largest value. Cells that overflowed say nothing."""
-    if tuple(np.shape(a)) != tuple(np.shape(b)):
-        return False
-    with np.errstate(invalid="ignore"):
-        error = max((largest(x - y) for x, y in zip(_pieces(a), _pieces(b), strict=True)), default=0)
-    return error <= tolerance * max(largest(b), floor) + (1e-6 if tolerance > 1e-2 else 0)
-
-
-def largest(a: Tensor) -> float:
-    return float(max((np.abs(x).max(initial=0, where=np.isfinite(x)) for x in _pieces(a)), default=0))
-
-
-def _pieces(a: Tensor) -> Iterator[np.ndarray]:
-    """In float64, a few cells at a time: whole copies of a volume's activations would take gigabytes."""
-    cells = np.asarray(a).ravel()
-    return (cells[start : start + _PIECE].astype(np.float64) for start in range(0, cells.size, _PIECE))

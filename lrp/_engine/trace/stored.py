@@ -1,4 +1,4 @@
-"""Weights as operands that stay out of the traced function, in which every operation takes its time."""
+"""Keep the weights of known layers out of the traced function, in which every operation takes its time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from lrp._base.tensors import Tensor, work_dtype
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """A function of some variables, shaped like the first."""
+    """A Stored is an operand that is a function of some variables. It has the shape and dtype of the first."""
 
     function: Callable[..., Tensor]
     variables: tuple[tf.Variable, ...]
@@ -26,7 +26,7 @@ class Stored:
         return self.variables[0].dtype
 
     def read(self, *sources: Tensor) -> Tensor:
-        """Each source is a variable's handle, or what the model has just assigned to it."""
+        """Compute the operand. Each source is a variable's handle, or what the model has just assigned to it."""
         tensors = [
             tf.raw_ops.ReadVariableOp(resource=x, dtype=self.dtype) if x.dtype == tf.resource else x for x in sources
         ]
@@ -39,7 +39,10 @@ Operand = Tensor | Stored
 
 
 def stored(layer: keras.Layer, *weights: Tensor, function: Callable[..., Tensor] = lambda w: w) -> Operand:
-    """A function of a layer's weights, in the precision that we compute in."""
+    """Return a function of a layer's weights as an operand, in the precision that we compute in.
+
+    It is computed at once in eager mode, or if a weight needs a cast or is no plain variable.
+    """
     dtype = work_dtype(tf.as_dtype(layer.compute_dtype))
     values = [w.value if isinstance(w, keras.Variable) else w for w in weights]
     if not tf.executing_eagerly() and all(private_api.is_plain_variable(x) and x.dtype == dtype for x in values):
@@ -48,4 +51,6 @@ def stored(layer: keras.Layer, *weights: Tensor, function: Callable[..., Tensor]
 
 
 def as_tensor(x: Operand) -> Tensor:
-    return x.function(*map(tf.convert_to_tensor, x.variables)) if isinstance(x, Stored) else tf.convert_to_tensor(x)
+    if isinstance(x, Stored):
+        return x.function(*map(tf.convert_to_tensor, x.variables))
+    return tf.convert_to_tensor(x)

@@ -1,4 +1,4 @@
-"""`TextVectorization` as the place where the graph begins, since it is tokens that get relevance and not strings."""
+"""Let the graph begin after a `TextVectorization`, since it is tokens that get relevance and not strings."""
 
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,8 @@ from lrp._engine.trace.refusals import Refusal, unsupported
 
 @dataclass(frozen=True, eq=False)
 class Vectorise(Fused):
+    """A Vectorise is a `TextVectorization` layer as one primitive."""
+
     layer: keras.Layer
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
@@ -20,7 +22,7 @@ class Vectorise(Fused):
 
 @dataclass(frozen=True)
 class Cut:
-    """What was taken off: the way in `graph` from an input's `strings` to the `node` that vectorises them."""
+    """A Cut is the part that was taken off: the way in `graph` from an input's `strings` to the vectorising `node`."""
 
     graph: Graph
     strings: Value
@@ -28,6 +30,7 @@ class Cut:
 
 
 def primitive(layer: keras.Layer) -> Vectorise | None:
+    """Return the primitive for a `TextVectorization` with a dense output, and None for any other layer."""
     if not isinstance(layer, keras.layers.TextVectorization):
         return None
     config = layer.get_config()
@@ -35,17 +38,25 @@ def primitive(layer: keras.Layer) -> Vectorise | None:
 
 
 def cut_off(graph: Graph) -> tuple[Graph, dict[int, Cut]]:
-    """The graph with the layers' outputs for inputs, and the cuts by the place of their inputs."""
-    whole, cuts = graph, dict[int, Cut]()
-    nodes = [node for node in graph.nodes() if isinstance(node.op, Vectorise) and node.output.live]
-    for node in nodes:
-        source = next(each for each in whole.ancestors(node.inputs) if isinstance(each.op, Input))
-        cuts[place := whole.inputs.index(source.output)] = Cut(whole, source.output, node)
+    """Make the output of each vectorising layer an input. Return that graph, and the cuts by their input's place."""
+    whole = graph
+    vectorisers = [node for node in whole.nodes() if isinstance(node.op, Vectorise) and node.output.live]
+    cuts: dict[int, Cut] = {}
+    joins_inputs = False
+    for node in vectorisers:
+        source, *other_sources = [
+            ancestor for ancestor in whole.ancestors(node.inputs) if isinstance(ancestor.op, Input)
+        ]
+        if other_sources:
+            joins_inputs = True
+        place = whole.inputs.index(source.output)
+        cuts[place] = Cut(whole, source.output, node)
         inputs = (*graph.inputs[:place], node.output, *graph.inputs[place + 1 :])
         graph = replace(graph.with_nodes([node.doing(source.op)]), inputs=inputs)
-    sources = [[each for each in whole.ancestors(node.inputs) if isinstance(each.op, Input)] for node in nodes]
-    left = {node.output for node in graph.nodes() if isinstance(node.op, Input)}
-    if nodes and (not left <= set(graph.inputs) or max(map(len, sources)) > 1):
+
+    needed_inputs = {node.output for node in graph.nodes() if isinstance(node.op, Input)}
+    if vectorisers and (joins_inputs or not needed_inputs.issubset(graph.inputs)):
         reason = "splits text that is also used in another way, or that comes from several inputs"
-        raise unsupported([Refusal(nodes[0].call, reason, "give each TextVectorization an input of its own", False)])
+        fix = "give each TextVectorization an input of its own"
+        raise unsupported([Refusal(vectorisers[0].call, reason, fix, registrable=False)])
     return graph, cuts

@@ -1,4 +1,7 @@
-"""Networks on one whole graph, whose rows are nodes and no samples, or which store their nodes and take their ids."""
+"""Help with networks that work on one whole graph of nodes and edges.
+
+The rows of their input are nodes and no samples. Or they store their nodes, and take only the ids of some.
+"""
 
 import math
 
@@ -22,39 +25,55 @@ _AS_AN_INPUT = (
 
 def stored_nodes(graph: Graph) -> list[Refusal]:
     """Refuse a model that does its work on stored values, and uses its input only to pick from the results."""
-    picks = {node: work for node in graph.nodes() if (work := _work_on_table(graph, node))}
-    if not picks:
+    lookups = []  # in a table that is computed
+    work = []  # the nodes that compute those tables
+    for node in graph.nodes():
+        work_on_table = _work_on_table(graph, node)
+        if work_on_table:
+            lookups.append(node)
+            work += work_on_table
+    if not lookups:
         return []
-    picked = {node.output for node in picks}
-    reads_more = any(isinstance(node.op, Input) for node in graph.ancestors(graph.outputs, picked.__contains__))
-    work = [node for nodes in picks.values() for node in nodes]
-    ids = sum(math.prod(length or 2 for length in value.shape[1:]) for value in graph.inputs)
+
+    picked = {node.output for node in lookups}
+    rest_of_model = graph.ancestors(graph.outputs, stop=lambda value: value in picked)
+    if any(isinstance(node.op, Input) for node in rest_of_model):
+        return []
     # Where each row is computed by itself, as in a factorised embedding, several ids can still be compared.
-    if reads_more or (ids > 1 and not any(map(_joins_rows, work))):
+    id_count = sum(_cells_per_sample(value) for value in graph.inputs)
+    if id_count > 1 and not any(map(_joins_rows, work)):
         return []
+
     paths = list(dict.fromkeys(repr(node.call.path) for node in work if node.call.path))
     where = f" in {', '.join(paths[:3])}" if paths else ""
     reason = (
         f"computes a table from stored values{where}, and its input only picks rows of it. A map of those ids would "
         "repeat the score, and say nothing of the stored values"
     )
-    return [Refusal(next(iter(picks)).call, reason, _AS_AN_INPUT, registrable=False)]
+    return [Refusal(lookups[0].call, reason, _AS_AN_INPUT, registrable=False)]
+
+
+def _cells_per_sample(value: Value) -> int:
+    """Count the cells of one sample. An axis of unknown length counts as two."""
+    return math.prod(length or 2 for length in value.shape[1:])
 
 
 def _work_on_table(graph: Graph, node: Node) -> list[Node]:
-    """The products and the sums over edges that compute the table in which this node looks up ids."""
+    """Return the products and the sums over edges that compute the table in which this node looks up ids."""
     table = _table(graph, node)
     if table is None or table.live or not table.dtype.is_floating:
         return []
-    work = (
-        each
-        for each in graph.ancestors([table])
-        if isinstance(each.op, LinearLayer | ops.Bilinear) or _joins_rows(each)
-    )
-    return [each for each in work if not isinstance(each.call.layer, keras.layers.Embedding)]  # that is its LoRA
+    work = []
+    for ancestor in graph.ancestors([table]):
+        if isinstance(ancestor.call.layer, keras.layers.Embedding):  # a product there is its LoRA
+            continue
+        if isinstance(ancestor.op, LinearLayer | ops.Bilinear) or _joins_rows(ancestor):
+            work.append(ancestor)
+    return work
 
 
 def _table(graph: Graph, node: Node) -> Value | None:
+    """Return the table in which a node looks up ids, by a gather or by a product with one-hot vectors."""
     if node.op.name in ("GatherV2", "GatherNd") and node.inputs[1].live:
         return node.inputs[0]
     if isinstance(node.op, LinearLayer) and graph.makes(graph.behind(node.inputs[0], ops.Identity), ops.OneHot):
@@ -63,7 +82,7 @@ def _table(graph: Graph, node: Node) -> Value | None:
 
 
 def _joins_rows(node: Node) -> bool:
-    """Whether this adds up along edges: by a list of them, or by a square matrix."""
+    """Tell whether a node adds up along edges: by a list of them, or by a square matrix."""
     if isinstance(node.op, ops.Bilinear):
         shape = node.inputs[0].shape
         return shape.rank == 2 and shape[0] == shape[1]

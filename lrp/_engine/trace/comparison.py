@@ -1,0 +1,37 @@
+"""Decide whether two tensors count as equal, although they were computed in different ways."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lrp._base.tensors import Tensor
+
+_CELLS_PER_PIECE = 2**16
+
+
+def close(a: Tensor, b: Tensor, tolerance: float, floor: float = 0) -> bool:
+    """Tell whether a and b are equal to within a share of b's largest value, or of `floor` if that is larger.
+
+    Cells that overflowed are ignored.
+    """
+    if tuple(np.shape(a)) != tuple(np.shape(b)):
+        return False
+    with np.errstate(invalid="ignore"):
+        error = max((largest(x - y) for x, y in zip(_pieces(a), _pieces(b), strict=True)), default=0)
+    allowed = tolerance * max(largest(b), floor)
+    if tolerance > 1e-2:  # as for half precision, which also rounds tiny numbers to zero
+        allowed += 1e-6
+    return error <= allowed
+
+
+def largest(a: Tensor) -> float:
+    """Return the largest finite magnitude in a tensor, or 0 if there is none."""
+    maxima = (np.abs(piece).max(initial=0, where=np.isfinite(piece)) for piece in _pieces(a))
+    return float(max(maxima, default=0))
+
+
+def _pieces(a: Tensor) -> Iterator[np.ndarray]:
+    """Yield the cells in float64, a few at a time: whole copies of a volume's activations would take gigabytes."""
+    cells = np.asarray(a).ravel()
+    for start in range(0, cells.size, _CELLS_PER_PIECE):
+        yield cells[start : start + _CELLS_PER_PIECE].astype(np.float64)
