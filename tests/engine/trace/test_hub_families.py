@@ -16,7 +16,7 @@ import tensorflow as tf
 import lrp
 from lrp._engine.trace.fingerprint import fingerprint
 from tests.support.checks import EXACT, called
-from tests.support.tiny import assert_same
+from tests.support.tiny import assert_same, totals
 
 from .families import FAMILIES, classifier
 from .held_gradient import held_gradient_times_input
@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning:
 
 PAGE = Path(__file__).parents[3] / "docs" / "families.md"
 
-# What keeps a family's map from being a gradient × input. Its ledger is checked instead.
+# What keeps a family's map from being a gradient × input. The checks below that need no oracle stand in.
 NO_ORACLE = {
     "Gemma3n": "It rescales one stream to the magnitude of another",
     "GptOss": "Its experts add 1 to a clipped value. `cp_lrp` gives that share to the value, which can reverse signs",
@@ -34,6 +34,10 @@ NO_ORACLE = {
     "RWKV7": "Its state decays by an exponential",
     "SAM3PromptableConcept": "It encodes the boxes that it predicts by sines and logarithms",
 }
+# These take exp(a − a), which is 1. Its relevance arrives at a sum of 0, where the z-rule has nothing to share it by.
+WITH_A_ZERO_SUM = ("Qwen3_5", "Qwen3_5Moe")
+# These route each token to some of their experts. See `test_a_change_of_experts_is_not_put_down_to_a_later_token`.
+WITH_EXPERTS = ("GptOss", "Qwen3_5Moe")
 # What the refusal says, and why.
 REFUSED = {
     "DFine": ("control flow", "It picks its queries with `ops.map`"),
@@ -94,14 +98,65 @@ def test_cp_lrp_is_a_gradient_times_input(family):
         assert_same(explanation.relevance[name], relevance, 1e-3)
 
 
-# A second trace of every family would double the time.
-@pytest.mark.parametrize("family", EXPLAINED if os.environ.get("EVERY_LEDGER") else NO_ORACLE)
-def test_the_default_accounts_for_the_score(family):
+def total(explanation):
+    return sum(totals(relevance) for relevance in explanation.relevance.values())
+
+
+def with_other_tokens(x, positions):
+    token_ids = x["token_ids"].copy()
+    token_ids[:, positions] = 11  # which no sample has
+    return x | {"token_ids": token_ids}
+
+
+@pytest.mark.parametrize("family", NO_ORACLE)
+def test_relevance_lies_on_the_tokens_that_matter(family):
+    """One test has all checks of a family, since they share its trace."""
     model, x = classifier(family)
-    analyzer, score = lrp.Analyzer(model), called(model, x)[:, 0]
-    assert_sound(analyzer.explain(x, 0), score)
-    ledger = analyzer.audit(x, 0)
-    assert_same(ledger.input + ledger.bias + ledger.other, score, 1e-3)
+    # The last two tokens cannot affect the score. A language model is read before them, and SAM 3 gets them as padding.
+    if family == "SAM3PromptableConcept":
+        x["padding_mask"][:, 4:] = 0
+    score = called(model, x)[:, 0]
+
+    default = lrp.explain(model, x, 0)
+    assert_sound(default, score)
+    assert default.relevance["token_ids"][:, :4].all()
+    assert not default.relevance["token_ids"][:, 4:].any()
+
+    # Without stabilisers, only biases may take relevance.
+    for row in lrp.Analyzer(model, EXACT).audit(x, 0):
+        if not (family in WITH_A_ZERO_SUM and row.kind == "SUM"):
+            assert np.abs(row.other).max() < 1e-3 * np.abs(score).max(), row.step
+
+    # Against a baseline, the tokens that differ and matter share the model's own difference of scores.
+    baseline = with_other_tokens(x, [1, 2] if family in WITH_EXPERTS else [1, 2, 5])
+    difference = lrp.explain(model, x, 0, baseline=baseline)
+    tokens = difference.relevance["token_ids"]
+    expected = score - called(model, baseline)[:, 0]
+    assert_same(total(difference), expected, 1e-2)
+    assert_same(tokens[:, 1] + tokens[:, 2], expected, 1e-2)
+    assert tokens[:, [1, 2]].all()
+    assert not tokens[:, [0, 3, 4, 5]].any()
+
+
+@pytest.mark.xfail(
+    reason="what a new choice of experts changes is shared among all tokens of the sample that differ",
+    raises=AssertionError,
+    strict=True,
+)
+def test_a_change_of_experts_is_not_put_down_to_a_later_token():
+    model, x = classifier("GptOss")
+    tokens = lrp.explain(model, x, 0, baseline=with_other_tokens(x, [1, 2, 5])).relevance["token_ids"]
+    assert np.abs(tokens[:, 5]).max() < 1e-3 * np.abs(tokens).max()
+
+
+@pytest.mark.skipif(not os.environ.get("EVERY_LEDGER"), reason="a second trace of every family doubles the time")
+@pytest.mark.parametrize("family", EXPLAINED)
+def test_the_default_is_sound_and_its_ledger_ends_at_the_map(family):
+    model, x = classifier(family)
+    analyzer = lrp.Analyzer(model)
+    explanation = analyzer.explain(x, 0)
+    assert_sound(explanation, called(model, x)[:, 0])
+    assert_same(analyzer.audit(x, 0).input, total(explanation), 1e-3)
 
 
 @pytest.mark.parametrize("family", REFUSED)
