@@ -1,22 +1,26 @@
-"""An export as one HTML file: what the model has learnt, and what deserves a look."""
+"""Write an export as one HTML file, which shows what the model has learnt and what deserves a look.
+
+`findings` works out what there is to say, `selection` chooses the pictures that fit in the file, `encoding` turns them
+into data for the page's script, and `page` fills in the template.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
 from lrp._base.urls import shown, was_url
 from lrp._io.store.maps import Maps
-from lrp._report.album import Album
-from lrp._report.destination import checked_destination, write
-from lrp._report.names import names_of
+from lrp._report.class_names import names_of_classes
+from lrp._report.destination import checked_destination, write_page
+from lrp._report.encoding import PictureEncoder
+from lrp._report.findings import Findings
 from lrp._report.page import Page
-from lrp._report.pictures import Painter
-from lrp._report.survey import Survey
-from lrp.concepts._features import channels_of, opened
+from lrp._report.selection import PictureSelection
+from lrp.concepts._features import as_maps, channels_of
 
 if TYPE_CHECKING:
     import keras
@@ -31,7 +35,7 @@ def report(
     *,
     class_names: Sequence[str] | Mapping[int, str] | str | os.PathLike | None = None,
     layer: str | None = None,
-    **options: Any,
+    **options: object,
 ) -> Path:
     """Write one HTML file about an export, which opens offline, and return its path.
 
@@ -48,14 +52,23 @@ def report(
     path = checked_destination(out)
     if was_url(class_names):
         raise Error(f"The class names are at a URL, {shown(class_names)}. Download the file first.")
-    maps = opened(maps)
-    if layer is not None:
-        channels_of(maps, layer)
-    survey = Survey(maps, layer or next(reversed(maps.channels), None))
-    names = names_of(survey.all_classes, class_names, maps.attributes)
-    album = Album(survey, Painter(options), model)
-    survey.explore()
-    page = Page(survey, names)
-    album.fill(page.size)
-    write(path, page.render(album))
+    maps = as_maps(maps)
+    findings = Findings(maps, _concept_layer(maps, layer))
+    names = names_of_classes(findings.all_classes, class_names, maps.attributes)
+    selection = PictureSelection(findings, PictureEncoder(options), model)
+
+    # All that the user gave has been checked, and the long work starts.
+    findings.find_strategies_and_concepts()
+    page = Page(findings, names)
+    selection.fill(page_bytes=page.bytes_without_pictures)
+    write_page(path, page.render(selection))
     return path
+
+
+def _concept_layer(maps: Maps, layer: str | None) -> str | None:
+    """Return the layer whose channels are the concepts: the user's, or else the export's last, if it has any."""
+    if layer is not None:
+        channels_of(maps, layer)  # refuses a layer that the export does not have
+        return layer
+    stored_layers = list(maps.channels)
+    return stored_layers[-1] if stored_layers else None

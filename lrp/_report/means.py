@@ -1,86 +1,118 @@
-"""The mean maps of strategies, in one pass over the store."""
+"""Compute the mean map of each strategy, in one pass over the store."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.nest import Nest
 from lrp._base.progress import progress_bar
-from lrp._report.pictures import Painter, Part, bars
-from lrp._report.reading import Reader
-from lrp._report.survey import Strategy
+from lrp._report.encoding import EncodedPicture, PictureEncoder, encode_bars
+from lrp._report.findings import Strategy
+from lrp._report.reading import BudgetedReader
 from lrp._results import Explanation
-from lrp.plot._text import Tokens
+from lrp.plot._text import TextPicture
 
-LEAST_AVERAGED, MAX_TEXTS, MAX_WORDS = 16, 10_000, 15
+_MIN_AVERAGED = 16  # samples that the budget must have for a strategy
+_MAX_TEXTS = 10_000
+_MAX_WORDS = 15  # in the picture of a mean
 
 
-class Mean:
-    """Of maps, position by position, and of the inputs unless they are strings."""
+class MeanByPosition:
+    """A MeanByPosition averages maps position by position, and the inputs too unless they are strings."""
 
-    def __init__(self, painter: Painter) -> None:
-        self.painter, self.count = painter, 0
-        self._total: Explanation | None = None
+    def __init__(self, encoder: PictureEncoder) -> None:
+        self.count = 0
+        self._encoder = encoder
+        self._total: Explanation | None = None  # one sample, whose relevance and inputs are the sums so far
 
     def add(self, samples: Explanation) -> None:
-        numeric = all(array is not None and array.dtype.kind in "biuf" for array in nest.leaves(samples.inputs))
-        total = _mapped(samples if numeric else replace(samples, inputs=None), lambda x: x.sum(0, "float64")[None])
+        relevance = _sum_over_samples(samples.relevance)
+        inputs = _sum_over_samples(samples.inputs) if _are_numbers(samples.inputs) else None
         if self._total is not None:
-            if nest.apply(np.shape, self._total.relevance) != nest.apply(np.shape, total.relevance):
+            if nest.apply(np.shape, self._total.relevance) != nest.apply(np.shape, relevance):
                 raise Error("Maps that differ in shape have no mean.")
-            total = _mapped(total, np.add, self._total)
-        self._total, self.count = total, self.count + len(samples)
+            relevance = nest.apply(np.add, relevance, self._total.relevance)
+            if inputs is not None:
+                inputs = nest.apply(np.add, inputs, self._total.inputs)
+        self._total = replace(samples[0], relevance=relevance, inputs=inputs)
+        self.count += len(samples)
 
-    def picture(self) -> list[Part]:
+    def picture(self) -> EncodedPicture:
         assert self._total is not None
-        return self.painter.paint(_mapped(self._total, lambda x: x / self.count))
+        relevance = self._divided_by_count(self._total.relevance)
+        inputs = None if self._total.inputs is None else self._divided_by_count(self._total.inputs)
+        return self._encoder.encode(replace(self._total, relevance=relevance, inputs=inputs))
+
+    def _divided_by_count(self, sums: Nest) -> Nest:
+        return nest.apply(lambda array: array / self.count, sums)
 
 
-class MeanOfWords(Mean):
-    """A position holds another word in each text, so relevance is added up by word."""
+class MeanByWord:
+    """A MeanByWord averages the relevance of texts word by word, since a position holds another word in each text."""
 
-    def __init__(self, painter: Painter) -> None:
-        super().__init__(painter)
+    def __init__(self, encoder: PictureEncoder) -> None:
+        self.count = 0
+        self._encoder = encoder
         self._totals: dict[str, float] = defaultdict(float)
 
     def add(self, samples: Explanation) -> None:
-        for picture in chain.from_iterable(map(self.painter.pictures, samples)):
-            if isinstance(picture, Tokens):
-                for word, value in zip(picture.words, picture.values.tolist(), strict=True):
-                    self._totals[word] += value
+        for sample in samples:
+            for picture in self._encoder.pictures(sample):
+                if isinstance(picture, TextPicture):
+                    self._add_text(picture)
         self.count += len(samples)
 
-    def picture(self) -> list[Part]:
-        words = sorted(self._totals, key=lambda word: -abs(self._totals[word]))[:MAX_WORDS]
-        return [bars(words, np.array([self._totals[word] for word in words]) / self.count)]
+    def picture(self) -> EncodedPicture:
+        strongest = sorted(self._totals, key=lambda word: -abs(self._totals[word]))[:_MAX_WORDS]
+        means = np.array([self._totals[word] for word in strongest]) / self.count
+        return [encode_bars(strongest, means)]
+
+    def _add_text(self, text: TextPicture) -> None:
+        for word, value in zip(text.words, text.values.tolist(), strict=True):
+            self._totals[word] += value
 
 
-def means(strategies: list[Strategy], reader: Reader, painter: Painter, of_words: bool) -> dict[Strategy, Mean]:
-    """If the samples are too many, each mean is of a random choice, and the last strategies may get none."""
-    allowed = min(MAX_TEXTS, reader.allowed) if of_words else reader.allowed
-    strategies = strategies[: max(1, allowed // LEAST_AVERAGED)]  # which also bounds the memory of the sums
-    quota = sum(len(strategy.rows) for strategy in strategies)
-    if allowed < quota:
-        quota = allowed // len(strategies)
-    owners = {row: strategy for strategy in strategies for row in strategy.rows[:quota].tolist()}
-    found = {strategy: (MeanOfWords if of_words else Mean)(painter) for strategy in strategies}
-    with progress_bar(len(owners), "Averaging") as advance:
-        for rows, samples in reader.pieces(sorted(owners)):
-            places = defaultdict(list)
-            for place, row in enumerate(rows):
-                places[owners[row]].append(place)
-            for strategy, own in places.items():
-                found[strategy].add(samples[own])
+def mean_maps(
+    strategies: list[Strategy], reader: BudgetedReader, encoder: PictureEncoder, *, by_word: bool
+) -> dict[Strategy, MeanByPosition | MeanByWord]:
+    """Return the mean map of each strategy.
+
+    If the samples are too many, each mean is of a random choice, and the last strategies may get none.
+    """
+    max_samples = min(_MAX_TEXTS, reader.max_samples) if by_word else reader.max_samples
+    strategies = strategies[: max(1, max_samples // _MIN_AVERAGED)]  # which also bounds the memory of the sums
+    strategy_of_row = _rows_to_average(strategies, max_samples)
+    mean_class = MeanByWord if by_word else MeanByPosition
+    means = {strategy: mean_class(encoder) for strategy in strategies}
+    with progress_bar(len(strategy_of_row), "Averaging") as advance:
+        for rows, samples in reader.pieces(sorted(strategy_of_row)):
+            indices_by_strategy = defaultdict(list)
+            for index, row in enumerate(rows):
+                indices_by_strategy[strategy_of_row[row]].append(index)
+            for strategy, indices in indices_by_strategy.items():
+                means[strategy].add(samples[indices])
             advance(len(rows))
-    return found
+    return means
 
 
-def _mapped(samples: Explanation, function: Callable[..., np.ndarray], *others: Explanation) -> Explanation:
-    """One sample, made by `function` from the maps, and from the inputs if there are any."""
-    every = samples, *others
-    inputs = None if samples.inputs is None else nest.apply(function, *(each.inputs for each in every))
-    return replace(samples[0], relevance=nest.apply(function, *(each.relevance for each in every)), inputs=inputs)
+def _rows_to_average(strategies: list[Strategy], max_samples: int) -> dict[int, Strategy]:
+    """Return the rows to read, each with its strategy: all of them, or else an equal quota of each strategy."""
+    all_fit = sum(len(strategy.rows) for strategy in strategies) <= max_samples
+    strategy_of_row = {}
+    for strategy in strategies:
+        rows = strategy.rows if all_fit else strategy.rows[: max_samples // len(strategies)]
+        for row in rows.tolist():
+            strategy_of_row[row] = strategy
+    return strategy_of_row
+
+
+def _are_numbers(inputs: Nest) -> bool:
+    return all(array is not None and array.dtype.kind in "biuf" for array in nest.leaves(inputs))
+
+
+def _sum_over_samples(batch: Nest) -> Nest:
+    """Return the sum as a batch of one sample."""
+    return nest.apply(lambda array: array.sum(0, dtype="float64", keepdims=True), batch)

@@ -1,4 +1,4 @@
-"""Reading a store's maps within a budget, since a large export holds far more than a report can go through."""
+"""Read a store's maps within a budget, since a large export holds far more than a report can go through."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,19 +8,25 @@ from lrp._base import nest
 from lrp._io.store.maps import Maps
 from lrp._results import Explanation
 
-READ_BYTES = 2**31  # for the means, and again for the samples
-PIECE_BYTES, PIECE_SAMPLES = 2**26, 2000  # at a time
+_BUDGET_BYTES = 2**31  # for the means, and again for the samples
+_MAX_PIECE_BYTES = 2**26
+_MAX_PIECE_SAMPLES = 2000
 
 
-class Reader:
+class BudgetedReader:
+    """A BudgetedReader reads maps a piece at a time. Its `max_samples` is how many fit in the budget."""
+
     def __init__(self, maps: Maps, example: Explanation) -> None:
-        self.maps = maps
-        size = 2 * sum(array.nbytes for array in nest.leaves(example.relevance))  # with the inputs
-        self.allowed = max(1, READ_BYTES // size)
-        # Maps in files of their own may differ in shape.
-        self._step = int(np.clip(PIECE_BYTES // size, 1, PIECE_SAMPLES)) if maps.attributes["format"] == "zarr" else 1
+        self._maps = maps
+        sample_bytes = 2 * sum(array.nbytes for array in nest.leaves(example.relevance))  # with the inputs
+        self.max_samples = max(1, _BUDGET_BYTES // sample_bytes)
+        if maps.attributes["format"] == "zarr":
+            self._piece_size = int(np.clip(_MAX_PIECE_BYTES // sample_bytes, 1, _MAX_PIECE_SAMPLES))
+        else:  # maps in files of their own may differ in shape
+            self._piece_size = 1
 
     def pieces(self, rows: Sequence[int]) -> Iterator[tuple[list[int], Explanation]]:
-        for start in range(0, len(rows), self._step):
-            piece = list(rows[start : start + self._step])
-            yield piece, self.maps[piece]
+        """Yield a few of the rows at a time, with their samples."""
+        for start in range(0, len(rows), self._piece_size):
+            piece = list(rows[start : start + self._piece_size])
+            yield piece, self._maps[piece]

@@ -1,4 +1,4 @@
-"""Questions to a whole export: what a channel stands for, how a class is decided, and how to take a shortcut out."""
+"""Ask a whole export what a channel stands for and how a class is decided, and take a shortcut out of a model."""
 
 from lrp.concepts._ranking import top_samples
 from lrp.concepts._removal import remove

@@ -1,4 +1,7 @@
-"""Each sample's decision as a short vector, so that samples can be compared. The store is read a piece at a time."""
+"""Describe each sample's decision as a short vector, so that samples can be compared.
+
+The store is read a piece at a time.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,82 +13,114 @@ from lrp._base.errors import Error
 from lrp._io.store.channels import Channels
 from lrp._io.store.maps import Maps, load, pieces
 from lrp._results import Explanation
-from lrp.plot._inputs import Input, inputs_of
+from lrp.plot._inputs import InputMaps, inputs_of
 from lrp.plot._shapes import SPATIAL_AXES, channels_last, guess_kind
 
-_WIDTH = 256
+MapsOrPath = Maps | str | os.PathLike
+
+_MAX_LENGTH = 256  # of a sample's vector
 _VALUES_AT_ONCE = 2**21
-_BINS = {"signal": 16, "image": 8, "volume": 6}  # along each axis of positions
+_BINS = {"signal": 16, "image": 8, "volume": 6}  # of a coarsened map, along each axis of positions
 
 
-def opened(maps: Maps | str | os.PathLike) -> Maps:
+def as_maps(maps: MapsOrPath) -> Maps:
+    """Return an export as it is, or open it from its path."""
     if not isinstance(maps, Maps | str | os.PathLike):
         raise Error(f"maps is a {type(maps).__name__}. Pass what lrp.export or lrp.load returns, or the export's path.")
     return maps if isinstance(maps, Maps) else load(maps)
 
 
 def channels_of(maps: Maps, layer: str) -> Channels:
+    """Return the stored relevance of a layer's channels, or say how to get it."""
     if not isinstance(layer, str) or layer not in maps.channels:
-        stored = f"Use {' or '.join(map(repr, maps.channels))}, or export" if maps.channels else "Export"
-        raise Error(f"The export has no channels of a layer {layer!r}. {stored} again with layers=[{layer!r}].")
+        fix = f"Use {' or '.join(map(repr, maps.channels))}, or export" if maps.channels else "Export"
+        raise Error(f"The export has no channels of a layer {layer!r}. {fix} again with layers=[{layer!r}].")
     return maps.channels[layer]
 
 
-def shares(maps: Maps, rows: np.ndarray, layer: str) -> Iterator[np.ndarray]:
-    """Each channel's relevance over the layer's absolute relevance, for one piece of the rows after another."""
+def channel_shares(maps: Maps, rows: np.ndarray, layer: str) -> Iterator[np.ndarray]:
+    """Yield each channel's relevance over the layer's absolute relevance, for one piece of the rows after another."""
     channels = channels_of(maps, layer)
-    size = max(1, _VALUES_AT_ONCE // channels.shape[1])
-    return (_normalised(channels[rows[start : start + size]]) for start in range(0, len(rows), size))
+    rows_at_once = max(1, _VALUES_AT_ONCE // channels.shape[1])
+    for start in range(0, len(rows), rows_at_once):
+        yield _as_shares(channels[rows[start : start + rows_at_once]])
 
 
-def describe(maps: Maps, rows: np.ndarray, layer: str | None) -> np.ndarray:
-    """Rows x at most 256: the channels' shares, or without a layer those of the parts of the map."""
-    coarse = (_normalised(_coarse(maps[piece])) for piece in pieces(maps, rows))
-    parts = coarse if layer is None else shares(maps, rows, layer)
-    narrow = [part @ _projection(part.shape[1]) if part.shape[1] > _WIDTH else part for part in parts]
-    if len({part.shape[1] for part in narrow}) > 1:
+def feature_vectors(maps: Maps, rows: np.ndarray, layer: str | None) -> np.ndarray:
+    """Return at most 256 values for each row: its channels' shares, or without a layer those of its map's parts."""
+    shares_by_piece = _map_shares(maps, rows) if layer is None else channel_shares(maps, rows, layer)
+    vectors = [_narrowed(shares) for shares in shares_by_piece]
+    if len({piece.shape[1] for piece in vectors}) > 1:
         raise Error("The maps differ too much in shape to be compared. Export them with layers=, and name that layer.")
-    return np.concatenate(narrow, dtype="float32")
+    return np.concatenate(vectors, dtype="float32")
 
 
-def kind_of(part: Input) -> str:
-    are_ids = part.values is not None and part.values.dtype.kind == "i"
-    return "table" if part.features is not None else guess_kind(part.relevance.shape[1:], are_ids)
+def kind_of(batch: InputMaps) -> str:
+    """Guess whether an input is a "table", "text", "signal", "image" or "volume"."""
+    if batch.features is not None:
+        return "table"
+    are_ids = batch.values is not None and batch.values.dtype.kind == "i"
+    return guess_kind(batch.relevance.shape[1:], whole_numbers=are_ids)
 
 
-def _normalised(values: np.ndarray) -> np.ndarray:
-    total = np.abs(values).sum(1, keepdims=True)
-    return values / np.where(total, total, 1)
+def _map_shares(maps: Maps, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the share of each part of the coarsened maps, for one piece of the rows after another."""
+    for piece in pieces(maps, rows):
+        yield _as_shares(_coarse_maps(maps[piece]))
+
+
+def _as_shares(relevance: np.ndarray) -> np.ndarray:
+    """Divide each row by the sum of its absolute values, unless that is 0."""
+    totals = np.abs(relevance).sum(1, keepdims=True)
+    return relevance / np.where(totals, totals, 1)
+
+
+def _narrowed(vectors: np.ndarray) -> np.ndarray:
+    """Project vectors that are too long on random directions, which keeps their distances nearly as they are."""
+    length = vectors.shape[1]
+    if length <= _MAX_LENGTH:
+        return vectors
+    return vectors @ _random_directions(length)
 
 
 @cache
-def _projection(width: int) -> np.ndarray:
-    """Random directions keep distances nearly as they are."""
-    return np.random.default_rng(0).standard_normal((width, _WIDTH), "float32") / np.float32(_WIDTH**0.5)
+def _random_directions(length: int) -> np.ndarray:
+    directions = np.random.default_rng(0).standard_normal((length, _MAX_LENGTH), "float32")
+    return directions / np.float32(_MAX_LENGTH**0.5)
 
 
-def _coarse(explanation: Explanation) -> np.ndarray:
+def _coarse_maps(explanation: Explanation) -> np.ndarray:
+    """Return a row for each sample, with the coarsened maps of all its inputs side by side."""
     if explanation.tokens is not None:
-        return _by_token(explanation.tokens, explanation.relevance)
-    return np.hstack([_pooled(part) for part in inputs_of(explanation, join_columns=True).values()])
+        return _relevance_by_token(explanation.tokens, explanation.relevance)
+    return np.hstack([_coarse_input(batch) for batch in inputs_of(explanation, join_columns=True).values()])
 
 
-def _pooled(part: Input) -> np.ndarray:
-    relevance, kind = part.relevance, kind_of(part)
+def _coarse_input(batch: InputMaps) -> np.ndarray:
+    kind = kind_of(batch)
     if kind == "text":
-        return _by_token(np.asarray(part.values).astype(str).tolist(), relevance)
-    if kind != "table":
-        relevance = np.stack([channels_last(sample, kind, None) for sample in relevance])
-        for axis, length in enumerate(relevance.shape[1 : 1 + SPATIAL_AXES[kind]], 1):
-            bins = min(length, _BINS[kind])
-            relevance = np.add.reduceat(relevance, np.arange(bins) * length // bins, axis)
-        relevance = relevance if kind == "signal" else relevance.sum(-1)  # which sensor matters, but not which colour
+        return _relevance_by_token(np.asarray(batch.values).astype(str).tolist(), batch.relevance)
+    relevance = batch.relevance if kind == "table" else _summed_in_bins(batch.relevance, kind)
     return relevance.reshape(len(relevance), -1)
 
 
-def _by_token(tokens: Sequence[Sequence[str]], relevance: np.ndarray) -> np.ndarray:
-    """In a text it matters which token was used, and not where it stood."""
+def _summed_in_bins(relevance: np.ndarray, kind: str) -> np.ndarray:
+    """Add up the relevance of signals, images or volumes in a few bins along each axis of positions."""
+    relevance = np.stack([channels_last(sample, kind) for sample in relevance])
+    for axis in range(1, 1 + SPATIAL_AXES[kind]):
+        length = relevance.shape[axis]
+        bins = min(length, _BINS[kind])
+        bin_starts = np.arange(bins) * length // bins
+        relevance = np.add.reduceat(relevance, bin_starts, axis)
+    if kind == "signal":  # which sensor matters, but not which colour
+        return relevance
+    return relevance.sum(-1)
+
+
+def _relevance_by_token(tokens: Sequence[Sequence[str]], relevance: np.ndarray) -> np.ndarray:
+    """Add up each text's relevance by token, since it matters which token was used and not where it stood."""
     from sklearn.feature_extraction import FeatureHasher
 
-    pairs = map(zip, tokens, relevance.tolist())
-    return FeatureHasher(_WIDTH, input_type="pair").transform(pairs).toarray()
+    # The relevance may be longer than the tokens, by its padding.
+    texts = (zip(text, values, strict=False) for text, values in zip(tokens, relevance.tolist(), strict=True))
+    return FeatureHasher(_MAX_LENGTH, input_type="pair").transform(texts).toarray()

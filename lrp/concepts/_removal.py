@@ -1,10 +1,9 @@
-"""Taking a shortcut out of a model, by projecting its direction out of one layer's activations."""
+"""Take a shortcut out of a model, by projecting its direction out of one layer's activations."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import count
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,12 +18,15 @@ from lrp._results.tables import optional
 if TYPE_CHECKING:
     import keras
 
-_BATCH, _MOST_JUDGED = 16, 512  # samples
+_BATCH_SIZE = 16
+_MAX_TEST_SAMPLES = 512  # of each set
+_EVEN = slice(0, None, 2)
+_ODD = slice(1, None, 2)
 
 
 @explained("lrp.concepts.remove", "Check that the model runs on both sets, and that Keras can save and load it.")
 def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: Nest | Explanation) -> keras.Model:
-    """A new model that does not see what sets the `affected` samples apart from the `clean` ones.
+    """Return a new model that does not see what sets the `affected` samples apart from the `clean` ones.
 
     With v the unit vector between the two sets' mean activations at `layer`, each activation a there becomes
     a + (μ − v·a)·v, where μ is the clean set's mean of v·a (P-ClArC: Anders et al. 2022, "Finding and removing Clever
@@ -37,75 +39,141 @@ def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: 
         affected, clean: batches, DataFrames or `maps[...]`. They should differ in the shortcut alone.
     """
     require_tensorflow()
-    from lrp._base.private_api import all_layers
-    from lrp.concepts import _projection, _surgery
+    from lrp.concepts._projection import Projector
 
-    if not _surgery.has_graph(model):
+    _check_model(model)
+    affected = _checked_samples("affected", affected, model)
+    clean = _checked_samples("clean", clean, model)
+    projector = Projector(model, layer)
+
+    # The odd samples are left out at first, to test the directions on.
+    test = _DirectionTest(model, affected=_rows(affected, _ODD), clean=_rows(clean, _ODD))
+    test.check_copy(projector.measuring_model)
+    if not test.original.distance:
+        raise Error("The model's outputs are the same for both sets, so there is nothing to remove. Check the sets.")
+
+    affected_sums = projector.measure(_batches(_rows(affected, _EVEN)))
+    clean_sums = projector.measure(_batches(_rows(clean, _EVEN)))
+    all_affected_sums = affected_sums + projector.measure(_batches(_rows(affected, _ODD)))
+    all_clean_sums = clean_sums + projector.measure(_batches(_rows(clean, _ODD)))
+
+    outputs_by_axis = {}
+    for channel_axis in projector.channel_axes_to_try(affected_sums):
+        candidate = projector.projected_model(channel_axis, affected=affected_sums, clean=clean_sums)
+        outputs_by_axis[channel_axis] = test.outputs_of(candidate)
+    best_axis = min(outputs_by_axis, key=lambda channel_axis: test.cost(outputs_by_axis[channel_axis]))
+
+    _print_result(test, outputs_by_axis[best_axis], layer=layer, is_over_positions=best_axis is None)
+    return projector.projected_model(best_axis, affected=all_affected_sums, clean=all_clean_sums)
+
+
+@dataclass(frozen=True)
+class _SetOutputs:
+    """_SetOutputs holds one model's outputs for the test samples of both sets, as samples x values."""
+
+    affected: np.ndarray
+    clean: np.ndarray
+
+    @property
+    def distance(self) -> float:
+        return _energy_distance(self.affected, self.clean)
+
+
+class _DirectionTest:
+    """A _DirectionTest compares changed models with the original, on samples that did not help to find the change."""
+
+    def __init__(self, model: keras.Model, *, affected: Nest, clean: Nest) -> None:
+        self._model = model
+        self._affected = _rows(affected, slice(_MAX_TEST_SAMPLES))
+        self._clean = _rows(clean, slice(_MAX_TEST_SAMPLES))
+        self.original = self.outputs_of(model)
+
+    def outputs_of(self, model: keras.Model) -> _SetOutputs:
+        return _SetOutputs(affected=_logits(model, self._affected), clean=_logits(model, self._clean))
+
+    def check_copy(self, copy: keras.Model) -> None:
+        """Refuse a copy of the model that gives other outputs for the first batch."""
+        outputs = _logits(copy, _rows(self._affected, slice(_BATCH_SIZE)))
+        if not np.allclose(outputs, self.original.affected[:_BATCH_SIZE], rtol=1e-3, atol=1e-4):
+            raise Error("A copy of the model gives other outputs. Check that its own layers' get_config is complete.")
+
+    def cost(self, outputs: _SetOutputs) -> float:
+        """Return a number that is lower for a better direction.
+
+        A model that saw nothing at all would treat both sets alike too, so harm to the clean set counts a little.
+        """
+        harm = _energy_distance(outputs.clean, self.original.clean)
+        return outputs.distance + harm / 4
+
+    def describe_harm(self, outputs: _SetOutputs) -> str:
+        """Say how much the outputs for the clean samples have changed."""
+        if _gives_one_class(self._model, self._clean):
+            changed = np.mean(_predicted_classes(self.original.clean) != _predicted_classes(outputs.clean))
+            return f"{changed:.0%} of the clean ones change their class"
+        mean_change = np.abs(outputs.clean - self.original.clean).mean()
+        return f"the clean ones' outputs change by {mean_change:.3g} on average"
+
+
+def _print_result(test: _DirectionTest, outputs: _SetOutputs, *, layer: str, is_over_positions: bool) -> None:
+    """Print what the chosen direction did, and warn if that was too little."""
+    share_left = outputs.distance / test.original.distance
+    span = "positions and channels" if is_over_positions else "channels"
+    print(
+        f"Projected a direction over {span} out of '{layer}'. On samples left out to test it, {share_left:.0%} of the "
+        f"distance between the two sets' outputs is left, and {test.describe_harm(outputs)}."
+    )
+    if share_left > 0.5:
+        warn(f"The model still tells the two sets apart after '{layer}'. Try another layer, or sets that differ less.")
+
+
+def _check_model(model: keras.Model) -> None:
+    from lrp.concepts._surgery import has_graph
+
+    if not has_graph(model):
         raise Error("Layers can be put only into a Functional or built Sequential model. Pass such a part of yours.")
     if getattr(model, "preprocessor", None) is not None:
         raise Error("The new model could not keep the preprocessor. Apply it to both sets, then set it to None.")
-    sets = [_samples("affected", affected, model), _samples("clean", clean, model)]
-    copy = _surgery.copy_of(model)
-    target, names = _surgery.layer_named(copy, layer), {each.name for each in all_layers(copy)}
-    name = next(name for n in count(1) if (name := f"{target.name}_projected_{n}") not in names)
-    tapped = _surgery.with_after(copy, target, tap := _projection.Tap(name))
-
-    # Every other sample is left out at first, to judge the directions on.
-    even, odd = ([_rows(x, slice(start, None, 2)) for x in sets] for start in (0, 1))
-    judged = [_rows(x, slice(_MOST_JUDGED)) for x in odd]
-    before = [_outputs(model, x) for x in judged]
-    if not np.allclose(_outputs(tapped, _rows(judged[0], slice(_BATCH))), before[0][:_BATCH], 1e-3, 1e-4):
-        raise Error("A copy of the model gives other outputs. Check that its own layers' get_config is complete.")
-    if not (gap := _distance(*before)):
-        raise Error("The model's outputs are the same for both sets, so there is nothing to remove. Check the sets.")
-    halves = [[tap.total(tapped, _batches(x)) for x in half] for half in (even, odd)]
-    shape, *other_shapes = tap.sample_shapes
-
-    def without(axis: int | None, totals: list[_projection.Total]) -> keras.Model:
-        means = totals[0].mean(axis), totals[1].mean(axis)
-        layers = _projection.projection(*means, axis, shape, target.compute_dtype, name)
-        return _surgery.with_after(copy, target, layers)
-
-    knowing = [target] if hasattr(target, "data_format") else all_layers(copy)
-    is_first = any(getattr(each, "data_format", None) == "channels_first" for each in knowing)
-    # Behind a TextVectorization that counts words, Keras declares an axis that the activations do not have.
-    has_positions = min(map(len, halves[0][0].by_shape)) > 1 and not tap.is_masked
-    axes = [0 if is_first and has_positions else -1, *[None] * (has_positions and all(shape) and not other_shapes)]
-    after = {axis: [*map(partial(_outputs, without(axis, halves[0])), judged)] for axis in axes}
-    # A model that saw nothing at all would treat both sets alike too, so harm to the clean set counts a little.
-    best = min(after, key=lambda axis: _distance(*after[axis]) + _distance(after[axis][1], before[1]) / 4)
-    left = _distance(*after[best]) / gap
-    if _gives_one_class(model, judged[1]):
-        harm = (
-            f"{np.mean(_decisions(before[1]) != _decisions(after[best][1])):.0%} of the clean ones change their class"
-        )
-    else:
-        harm = f"the clean ones' outputs change by {np.abs(after[best][1] - before[1]).mean():.3g} on average"
-    print(
-        f"Projected a direction over {'positions and channels' if best is None else 'channels'} out of '{layer}'. On "
-        f"samples left out to test it, {left:.0%} of the distance between the two sets' outputs is left, and {harm}."
-    )
-    if left > 0.5:
-        warn(f"The model still tells the two sets apart after '{layer}'. Try another layer, or sets that differ less.")
-    return without(best, [first + second for first, second in zip(*halves, strict=True)])
 
 
-def _samples(name: str, x: Nest | Explanation, model: keras.Model) -> Nest:
+def _checked_samples(name: str, x: Nest | Explanation, model: keras.Model) -> Nest:
+    """Return the argument of this name as a batch of NumPy arrays, in the structure that the model takes."""
+    if isinstance(x, list | tuple):
+        if x and all(isinstance(item, str) for item in x):
+            raise Error(
+                f"{name} is a list of strings. For samples' names, pass maps[names]; for texts, an array of them."
+            )
+        if len(model.inputs) == 1 and len(x) > 1:  # a list of samples, and not of inputs
+            x = np.asarray(x)
+    if isinstance(x, Explanation):
+        x = _stored_inputs(name, x, model)
+    if nest.is_pandas(x):
+        x = _frame_as_inputs(x, model)
+    x = nest.apply(np.asarray, x)
+
+    lengths = {len(array) if array.ndim else 0 for array in nest.leaves(x)}
+    if len(lengths) != 1 or min(lengths) < 2:
+        raise Error(f"{name} must be a batch of two or more samples, as the model takes it. Pass arrays or maps[...].")
+    return nest.apply(_strings_as_objects, x)
+
+
+def _stored_inputs(name: str, explanation: Explanation, model: keras.Model) -> Nest:
+    """Return the inputs that an explanation holds. A table that feeds several inputs becomes a DataFrame again."""
+    if explanation.inputs is None:
+        raise Error(f"The maps in {name} hold no inputs. Pass arrays, or export as Zarr without --no-inputs.")
+    if explanation.features is not None and len(model.inputs) > 1:
+        return optional("pandas").DataFrame(explanation.inputs, columns=explanation.features)
+    return explanation.inputs
+
+
+def _frame_as_inputs(frame: Nest, model: keras.Model) -> Nest:
+    """Return a DataFrame's columns in the structure that the model takes."""
     from lrp._explain.adapters import Translation, frames
 
-    if isinstance(x, list | tuple) and x and all(isinstance(each, str) for each in x):
-        raise Error(f"{name} is a list of strings. For samples' names, pass maps[names]; for texts, an array of them.")
-    if isinstance(x, list | tuple) and len(model.inputs) == 1 < len(x):  # of samples, and not of inputs
-        x = np.asarray(x)
-    if isinstance(x, Explanation):
-        if x.inputs is None:
-            raise Error(f"The maps in {name} hold no inputs. Pass arrays, or export as Zarr without --no-inputs.")
-        is_joined = x.features is not None and len(model.inputs) > 1
-        x = optional("pandas").DataFrame(x.inputs, columns=x.features) if is_joined else x.inputs
-    x = nest.apply(np.asarray, frames.translate(model, Translation(x)).x if nest.is_pandas(x) else x)
-    if len(lengths := {array.shape[:1] for array in nest.leaves(x)}) != 1 or min(lengths) < (2,):
-        raise Error(f"{name} must be a batch of two or more samples, as the model takes it. Pass arrays or maps[...].")
-    return nest.apply(lambda array: array.astype(object) if array.dtype.kind in "STU" else array, x)
+    return frames.translate(model, Translation(frame)).x
+
+
+def _strings_as_objects(array: np.ndarray) -> np.ndarray:
+    return array.astype(object) if array.dtype.kind in "STU" else array
 
 
 def _rows(x: Nest, rows: slice) -> Nest:
@@ -115,23 +183,30 @@ def _rows(x: Nest, rows: slice) -> Nest:
 def _batches(x: Nest) -> Iterator[Nest]:
     import tensorflow as tf
 
-    for start in range(0, len(nest.leaves(x)[0]), _BATCH):
-        yield nest.apply(tf.constant, _rows(x, slice(start, start + _BATCH)))
+    sample_count = len(nest.leaves(x)[0])
+    for start in range(0, sample_count, _BATCH_SIZE):
+        yield nest.apply(tf.constant, _rows(x, slice(start, start + _BATCH_SIZE)))
 
 
-def _outputs(model: keras.Model, x: Nest) -> np.ndarray:
-    """Samples x values. Probabilities near 0 or 1 would hide a difference that their logits show."""
+def _logits(model: keras.Model, x: Nest) -> np.ndarray:
+    """Return all of the model's outputs as samples x values, before any final softmax or sigmoid.
+
+    Probabilities near 0 or 1 would hide a difference that their logits show.
+    """
     from lrp._base.private_api import logits_of
 
-    results = (map(logits_of, nest.leaves(model(batch, training=False))) for batch in _batches(x))
-    outputs = np.vstack([np.hstack([np.asarray(y, "float64").reshape(len(y), -1) for y in each]) for each in results])
-    if not np.isfinite(outputs).all():
+    batches = []
+    for batch in _batches(x):
+        outputs = [np.asarray(logits_of(output), "float64") for output in nest.leaves(model(batch, training=False))]
+        batches.append(np.hstack([output.reshape(len(output), -1) for output in outputs]))
+    logits = np.vstack(batches)
+    if not np.isfinite(logits).all():
         raise Error("The model's outputs are not finite on these samples. Check them for NaN.")
-    return outputs
+    return logits
 
 
-def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The energy distance, which is 0 only if two sets have the same distribution."""
+def _energy_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the energy distance of two sets of vectors, which is 0 only if they have the same distribution."""
     from scipy.spatial.distance import cdist
 
     squared = 2 * cdist(first, second).mean() - cdist(first, first).mean() - cdist(second, second).mean()
@@ -139,14 +214,18 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _gives_one_class(model: keras.Model, x: Nest) -> bool:
-    """Unlike a regression, a segmentation or a model with several outputs."""
+    """Tell a classifier from a regression, a segmentation or a model with several outputs."""
     from lrp._base.private_api import logits_of
 
-    y, *others = nest.leaves(model(next(_batches(x)), training=False))
+    first_batch = next(_batches(x))
+    output, *other_outputs = nest.leaves(model(first_batch, training=False))
+    if other_outputs or output.ndim > 2:
+        return False
+    gives_probabilities = logits_of(output) is not output
     loss = getattr(model, "loss", None)
-    are_logits = y.shape[-1] > 1 if loss is None else "crossentropy" in str(loss).lower()
-    return not others and y.ndim <= 2 and (are_logits or logits_of(y) is not y)
+    gives_logits = output.shape[-1] > 1 if loss is None else "crossentropy" in str(loss).lower()
+    return gives_probabilities or gives_logits
 
 
-def _decisions(outputs: np.ndarray) -> np.ndarray:
-    return outputs.argmax(1) if outputs.shape[1] > 1 else outputs > 0
+def _predicted_classes(logits: np.ndarray) -> np.ndarray:
+    return logits.argmax(1) if logits.shape[1] > 1 else logits > 0

@@ -1,4 +1,4 @@
-"""A copy of a Keras model with a layer put in."""
+"""Copy a Keras model, and put new layers into it."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,68 +9,79 @@ from lrp._base.private_api import all_layers
 
 
 def copy_of(model: keras.Model) -> keras.Model:
-    """Layers without weights are shared, since some cannot be made again from their configuration."""
+    """Return a copy of a model, with weights of its own.
+
+    Layers without weights are shared, since some cannot be made again from their configuration.
+    """
     copies: dict[keras.Layer, keras.Layer] = {}
 
-    def copied(layer: keras.Operation) -> keras.Operation:
+    def copy_layer(layer: keras.Operation) -> keras.Operation:
         if not getattr(layer, "weights", None):
             return layer
         return copies.setdefault(layer, type(layer).from_config(layer.get_config()))
 
-    with keras.saving.custom_object_scope({type(each).__name__: type(each) for each in all_layers(model)}):
-        copy = keras.models.clone_model(_functional(model), clone_function=copied, recursive=True)
-    for layer, new in copies.items():
-        new.set_weights(layer.get_weights())
-    for each in all_layers(copy):
-        if isinstance(each, keras.layers.Normalization) and each.weights:  # it works from constants made of them
-            each.finalize_state()
+    classes_by_name = {type(layer).__name__: type(layer) for layer in all_layers(model)}
+    with keras.saving.custom_object_scope(classes_by_name):
+        copy = keras.models.clone_model(_as_functional(model), clone_function=copy_layer, recursive=True)
+    for layer, copied_layer in copies.items():
+        copied_layer.set_weights(layer.get_weights())
+    for layer in all_layers(copy):
+        if isinstance(layer, keras.layers.Normalization) and layer.weights:  # it works from constants made of them
+            layer.finalize_state()
     return copy
 
 
 def layer_named(model: keras.Model, name: str) -> keras.Layer:
-    """By its name, its path or the end of that, as in `explain`."""
-    paths = dict(_paths(model))
-    found = {name: paths[name]} if name in paths else {p: each for p, each in paths.items() if p.endswith(f"/{name}")}
-    if len(set(found.values())) > 1:
-        raise Error(f"Several layers are named {name!r}. Use one of the paths {list(found)}.")
-    if not found:
+    """Find a layer by its name, its path or the end of its path, as `explain` does."""
+    layers_by_path = dict(_paths_and_layers(model))
+    if name in layers_by_path:
+        return layers_by_path[name]
+    paths = [path for path in layers_by_path if path.endswith(f"/{name}")]
+    if not paths:
+        last_paths = list(layers_by_path)[-8:]
         raise Error(
             f"The model's graph has no layer {name!r}. Nothing can be put inside a layer's own `call`, so name one of "
-            f"those around it, such as {[*paths][-8:]}."
+            f"those around it, such as {last_paths}."
         )
-    return next(iter(found.values()))
+    layer, *other_layers = {layers_by_path[path] for path in paths}  # a shared layer has several paths
+    if other_layers:
+        raise Error(f"Several layers are named {name!r}. Use one of the paths {paths}.")
+    return layer
 
 
-def with_after(model: keras.Model, layer: keras.Layer, added: Callable) -> keras.Model:
-    """A model of the same layers, in which the output of `layer` goes through `added`."""
+def insert_after(model: keras.Model, target: keras.Layer, inserted: Callable) -> keras.Model:
+    """Return a model of the same layers, in which the output of the layer `target` goes through `inserted`."""
 
-    def rebuilt(each: keras.Layer) -> keras.Layer:
-        is_around = each is not layer and has_graph(each) and layer in all_layers(each)
-        return with_after(each, layer, added) if is_around else each
+    def rebuild(layer: keras.Layer) -> keras.Layer:
+        holds_target = layer is not target and has_graph(layer) and target in all_layers(layer)
+        return insert_after(layer, target, inserted) if holds_target else layer
 
-    def call(each: keras.Layer, *arguments: object, **options: object) -> object:
-        output = each(*arguments, **options)
-        return added(output) if each is layer else output
+    def call(layer: keras.Layer, *arguments: object, **options: object) -> object:
+        output = layer(*arguments, **options)
+        return inserted(output) if layer is target else output
 
-    return keras.models.clone_model(_functional(model), clone_function=rebuilt, call_function=call)
+    return keras.models.clone_model(_as_functional(model), clone_function=rebuild, call_function=call)
 
 
 def has_graph(layer: object) -> bool:
+    """Tell whether this is a Functional or a built Sequential model, whose layers can be connected anew."""
     return isinstance(layer, keras.Function) or (isinstance(layer, keras.Sequential) and hasattr(layer, "inputs"))
 
 
-def _functional(model: keras.Model) -> keras.Model:
-    """`clone_model` does not let us call the layers of a Sequential model."""
+def _as_functional(model: keras.Model) -> keras.Model:
+    """Turn a Sequential model into a Functional one, since `clone_model` lets us call only the layers of those."""
     if not isinstance(model, keras.Sequential):
         return model
-    return keras.Model(
-        *(each[0] if len(each) == 1 else each for each in (model.inputs, model.outputs)), name=model.name
-    )
+    inputs = model.inputs[0] if len(model.inputs) == 1 else model.inputs
+    outputs = model.outputs[0] if len(model.outputs) == 1 else model.outputs
+    return keras.Model(inputs, outputs, name=model.name)
 
 
-def _paths(model: keras.Model) -> Iterator[tuple[str, keras.Layer]]:
+def _paths_and_layers(model: keras.Model) -> Iterator[tuple[str, keras.Layer]]:
+    """Yield each layer of a model and of the models inside it, with a path such as "backbone/conv"."""
     for layer in model.layers:
         if not isinstance(layer, keras.layers.InputLayer):
             yield layer.name, layer
         if has_graph(layer):
-            yield from ((f"{layer.name}/{path}", inner) for path, inner in _paths(layer))
+            for path, inner_layer in _paths_and_layers(layer):
+                yield f"{layer.name}/{path}", inner_layer

@@ -1,20 +1,23 @@
-"""Where in its samples a channel looks."""
+"""Show where in its samples a channel looks, by explaining them again through that channel alone."""
 
 from __future__ import annotations
 
 import json
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._base.nest import Nest
 from lrp._io.models import load_model
 from lrp._io.samples import texts
 from lrp._io.store.maps import Maps, model_inputs
 from lrp._results import Explanation
-from lrp.concepts._features import channels_of, kind_of, opened, shares
+from lrp.concepts._features import MapsOrPath, as_maps, channel_shares, channels_of, kind_of
 from lrp.concepts._ranking import top_samples
 from lrp.plot._inputs import inputs_of
 from lrp.plot._shapes import SPATIAL_AXES, channels_last
@@ -24,92 +27,171 @@ if TYPE_CHECKING:
 
     from lrp._explain import Analyzer
 
-    Model: TypeAlias = keras.Model | Analyzer | str | os.PathLike
+    ModelOrPath: TypeAlias = keras.Model | Analyzer | str | os.PathLike
 
-_CROPPED = ("signal", "image", "volume")
-
-
-def examples(
-    maps: Maps | str | os.PathLike, layer: str, channel: int, model: Model, k: int
-) -> tuple[Explanation, dict[str, Any]]:
-    """The channel's top samples in crops of one size, and the options to draw them with."""
-    rows = top_samples(maps := opened(maps), layer, channel, k)
-    explanation = conditioned(maps, model, layer, channel, rows)
-    share = np.concatenate([*shares(maps, rows, layer)])[:, channel]
-    titles = [f"sample {row}, share {value:.0%}" for row, value in zip(rows, share, strict=True)]
-    part, *others = inputs_of(explanation, join_columns=True).values()
-    if others or not (boxes := np.array([[(s.start, s.stop) for s in crop(each)] for each in explanation])).size:
-        return explanation, {"title": f"Channel {channel} of {layer}" if others else titles}
-    kind = kind_of(part)
-    whole = [[channels_last(sample, kind, None) for sample in each] for each in (part.relevance, explanation.inputs)]
-    lengths = np.array(whole[0][0].shape[:-1])
-    size = np.minimum(np.median(np.ptp(boxes, axis=2).max(1)).astype(int), lengths)
-    starts = np.clip((boxes.sum(2) - size) // 2, 0, lengths - size)
-    windows = [tuple(map(slice, start, start + size)) for start in starts]
-    relevance, inputs = (np.stack([x[window] for x, window in zip(each, windows, strict=True)]) for each in whole)
-    titles = [f"{title}\ncropped at {', '.join(map(str, start))}" for title, start in zip(titles, starts, strict=True)]
-    return replace(explanation, relevance=relevance, inputs=inputs), {"title": titles, "kind": kind, "channel_axis": -1}
+_CROPPED_KINDS = ("signal", "image", "volume")
+_REPEATED_OPTIONS = ("contrast", "output", "position", "region", "baseline", "background")  # of the export
+_DIGEST_PREFIX = "sha256:"  # an export keeps only such a digest of an option that is an array
 
 
-def crop(explanation: Explanation) -> tuple[slice, ...]:
-    """For one sample, the positions that hold nearly all of its map's energy, with a margin. Tables have none."""
-    part, *others = inputs_of(explanation, join_columns=True).values()
-    if others or explanation.tokens is not None or (kind := kind_of(part)) not in _CROPPED:
+def concept_examples(
+    maps: MapsOrPath, *, layer: str, channel: int, model: ModelOrPath, k: int
+) -> tuple[Explanation, dict[str, object]]:
+    """Return a channel's top samples in crops of one size, and the options of `heatmap` to draw them with."""
+    maps = as_maps(maps)
+    rows = top_samples(maps, layer, channel, k)
+    explanation = explain_through_channel(maps, model, layer=layer, channel=channel, rows=rows)
+    batch, *other_inputs = inputs_of(explanation, join_columns=True).values()
+    if other_inputs:
+        return explanation, {"title": f"Channel {channel} of {layer}"}
+
+    shares = np.concatenate(list(channel_shares(maps, rows, layer)))[:, channel]
+    titles = [f"sample {row}, share {share:.0%}" for row, share in zip(rows, shares, strict=True)]
+    boxes = [relevant_box(sample) for sample in explanation]
+    if not any(boxes):
+        return explanation, {"title": titles}
+
+    kind = kind_of(batch)
+    relevance = [channels_last(sample, kind) for sample in batch.relevance]
+    inputs = [channels_last(sample, kind) for sample in explanation.inputs]
+    windows = _windows_of_one_size(boxes, lengths=relevance[0].shape[:-1])
+    for index, window in enumerate(windows):
+        relevance[index] = relevance[index][window]
+        inputs[index] = inputs[index][window]
+        corner = ", ".join(str(side.start) for side in window)
+        titles[index] += f"\ncropped at {corner}"
+    cropped = replace(explanation, relevance=np.stack(relevance), inputs=np.stack(inputs))
+    return cropped, {"title": titles, "kind": kind, "channel_axis": -1}
+
+
+def _windows_of_one_size(boxes: list[tuple[slice, ...]], lengths: Sequence[int]) -> list[tuple[slice, ...]]:
+    """Return a window around the centre of each box. Its sides are the median of the boxes' longest sides.
+
+    The windows stay inside a sample that has these lengths.
+    """
+    starts = np.zeros((len(boxes), len(lengths)), int)
+    stops = np.zeros_like(starts)
+    for index, box in enumerate(boxes):
+        starts[index] = [side.start for side in box]
+        stops[index] = [side.stop for side in box]
+    longest_sides = (stops - starts).max(1)
+    size = np.minimum(int(np.median(longest_sides)), lengths)
+    corners = np.clip((starts + stops - size) // 2, 0, np.array(lengths) - size)
+
+    windows = []
+    for corner in corners:
+        windows.append(tuple(slice(start, start + side) for start, side in zip(corner, size, strict=True)))
+    return windows
+
+
+def relevant_box(sample: Explanation) -> tuple[slice, ...]:
+    """Return the positions that hold nearly all of the energy of one sample's map, with a margin.
+
+    The result has a slice for each axis of positions. It is empty for a table, a text or several inputs.
+    """
+    batch, *other_inputs = inputs_of(sample, join_columns=True).values()
+    if other_inputs or sample.tokens is not None:
         return ()
-    energy = channels_last(part.relevance[0], kind, None).sum(-1, "float64") ** 2
-    box = []
-    for axis in range(SPATIAL_AXES[kind]):
-        held = np.moveaxis(energy, axis, 0).reshape(length := energy.shape[axis], -1).sum(1).cumsum()
-        first, last = np.searchsorted(held, held[-1] * np.array([0.05, 0.95])) if held[-1] else (0, length)
-        margin = -(-length // 10)
-        box.append(slice(int(max(0, first - margin)), int(min(length, last + 1 + margin))))
-    return tuple(box)
+    kind = kind_of(batch)
+    if kind not in _CROPPED_KINDS:
+        return ()
+    energy = channels_last(batch.relevance[0], kind).sum(-1, dtype="float64") ** 2
+    return tuple(_relevant_range(energy, axis) for axis in range(SPATIAL_AXES[kind]))
 
 
-def conditioned(maps: Maps, model: Model, layer: str, channel: int, rows: np.ndarray) -> Explanation:
-    """These samples explained again as in the export, but through one channel alone."""
-    analyzer = _analyzer(maps, model)
+def _relevant_range(energy: np.ndarray, axis: int) -> slice:
+    """Return the part of an axis that holds the middle 90% of the energy, with a tenth of its length on each side."""
+    length = energy.shape[axis]
+    cumulative = np.moveaxis(energy, axis, 0).reshape(length, -1).sum(1).cumsum()
+    total = cumulative[-1]
+    if not total:
+        return slice(0, length)
+    first, last = np.searchsorted(cumulative, total * np.array([0.05, 0.95]))
+    margin = math.ceil(length / 10)
+    return slice(int(max(0, first - margin)), int(min(length, last + 1 + margin)))
+
+
+def explain_through_channel(
+    maps: Maps, model: ModelOrPath, *, layer: str, channel: int, rows: np.ndarray
+) -> Explanation:
+    """Explain these samples again as in the export, but with only the relevance that flows through one channel."""
+    analyzer = _analyzer_of_export(maps, model)
     if maps[rows[0]].tokens is None:
-        return _through(maps, analyzer, layer, channel, rows)
+        return _explain_batch(maps, analyzer, layer=layer, channel=channel, rows=rows)
     # Texts go alone, as in the export, since padding to the longest may change the model's answer.
-    found = [_through(maps, analyzer, layer, channel, row) for row in np.reshape(rows, (-1, 1))]
-    return texts.unpack(maps[rows], np.concatenate([*map(texts.pack, found)]))
+    packed = []
+    for row in rows:
+        explanation = _explain_batch(maps, analyzer, layer=layer, channel=channel, rows=np.array([row]))
+        packed.append(texts.pack(explanation))
+    return texts.unpack(maps[rows], np.concatenate(packed))
 
 
-def _through(maps: Maps, analyzer: Analyzer, layer: str, channel: int, rows: np.ndarray) -> Explanation:
+def _explain_batch(maps: Maps, analyzer: Analyzer, *, layer: str, channel: int, rows: np.ndarray) -> Explanation:
+    """Explain these rows in one call, and check that the channel gets the relevance that the export holds."""
+    stored = channels_of(maps, layer)[rows]
+    options = _options_of_export(maps)
+    x = model_inputs(maps, np.asarray(rows))
+    has_no_target = maps.attributes.get("head") == "regression" and maps.attributes["explained"]["target"] is None
+    target = None if has_no_target else maps.target[rows]
+    explanation = _explain_with_condition(analyzer, x, target, layer=layer, channel=channel, **options)
+
+    difference = abs(explanation.layers[layer][:, channel] - stored[:, channel])
+    tolerance = 1e-2 * abs(stored).max(1) + 1e-9
+    if np.any(difference > tolerance):
+        raise Error("This model, with these rules, does not give the export's relevance. Pass the one that made it.")
+    return replace(explanation, layers={}, features=explanation.features or maps.attributes.get("features"))
+
+
+def _explain_with_condition(
+    analyzer: Analyzer, x: Nest, target: np.ndarray | None, *, layer: str, channel: int, **options: Any
+) -> Explanation:
+    """Explain through one channel, and return the layer's relevance summed by channel too."""
     from lrp._explain.summaries import summarise
 
-    stored, asked = channels_of(maps, layer)[rows], maps.attributes["explained"]
-    options = {name: asked.get(name) for name in ("contrast", "output", "position", "region", "baseline", "background")}
-    if unkept := [name for name, value in options.items() if str(value).startswith("sha256:")]:
-        raise Error(f"The export does not keep its {unkept[0]}. Use Analyzer.explain_concepts on the top samples.")
-    options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
-    x = model_inputs(maps, np.asarray(rows))
-    target = None if maps.attributes.get("head") == "regression" and asked["target"] is None else maps.target[rows]
-    found = summarise(analyzer, x, target, layers=[layer], condition={layer: [channel]}, progress=False, **options)
-    if np.any(abs(found.layers[layer][:, channel] - stored[:, channel]) > 1e-2 * abs(stored).max(1) + 1e-9):
-        raise Error("This model, with these rules, does not give the export's relevance. Pass the one that made it.")
-    return replace(found, layers={}, features=found.features or maps.attributes.get("features"))
+    return summarise(analyzer, x, target, layers=[layer], condition={layer: [channel]}, progress=False, **options)
 
 
-def _analyzer(maps: Maps, model: Model) -> Analyzer:
-    from lrp._base.models import preprocessor_of
-    from lrp._explain import Analyzer, options_of
+def _options_of_export(maps: Maps) -> dict[str, object]:
+    """Return the keywords of `explain` that the export was made with."""
+    options = {}
+    for name in _REPEATED_OPTIONS:
+        value = maps.attributes["explained"].get(name)
+        if str(value).startswith(_DIGEST_PREFIX):
+            raise Error(f"The export does not keep its {name}. Use Analyzer.explain_concepts on the top samples.")
+        options[name] = tuple(value) if isinstance(value, list) else value  # JSON has no tuples
+    return options
+
+
+def _analyzer_of_export(maps: Maps, model: ModelOrPath) -> Analyzer:
+    """Return the user's analyzer, or make one with the rules and settings that the export was made with."""
+    from lrp._explain import Analyzer
     from lrp.rules import from_json
 
-    made = maps.attributes
-    preprocess = made["preprocessing"]["name"] == "model"  # as the stored inputs went in, whatever their dtype
+    attributes = maps.attributes
+    preprocess = attributes["preprocessing"]["name"] == "model"  # as the stored inputs went in, whatever their dtype
     if isinstance(model, Analyzer):
-        options = options_of(model)
-        if options["preprocess"] is None and preprocessor_of(model.model) is not None:
-            return Analyzer(model.model, **options | {"preprocess": preprocess})
-        return model
-    if any("custom" in entry for entry in made["plan"]["rules"]):
+        return _with_default_preprocess(model, preprocess)
+    if any("custom" in entry for entry in attributes["plan"]["rules"]):
         raise Error("The export was made with a rule of your own. Pass its Analyzer in place of the model.")
+    if isinstance(model, str | os.PathLike):
+        model = load_model(model)
+    is_against_references = "base" in attributes.get("extra_arrays", ())  # such maps have no rules
+    rules = None if is_against_references else from_json(json.dumps(attributes["plan"]))
     return Analyzer(
-        load_model(model) if isinstance(model, str | os.PathLike) else model,
-        None if "base" in made.get("extra_arrays", ()) else from_json(json.dumps(made["plan"])),
-        head=made.get("head"),
-        masks=() if made.get("features") else None,
+        model,
+        rules,
+        head=attributes.get("head"),
+        masks=() if attributes.get("features") else None,
         preprocess=preprocess,
     )
+
+
+def _with_default_preprocess(analyzer: Analyzer, preprocess: bool) -> Analyzer:
+    """Return the analyzer with this value of `preprocess`, if its model has a preprocessor and the user chose none."""
+    from lrp._base.models import preprocessor_of
+    from lrp._explain import Analyzer, options_of
+
+    options = options_of(analyzer)
+    if options["preprocess"] is None and preprocessor_of(analyzer.model) is not None:
+        return Analyzer(analyzer.model, **{**options, "preprocess": preprocess})
+    return analyzer

@@ -1,4 +1,11 @@
-"""Pictures of explanations, ledgers and perturbation curves. Nothing here needs TensorFlow or a display."""
+"""Draw explanations, ledgers and perturbation curves. Nothing here needs TensorFlow or a display.
+
+A heatmap is made in three steps:
+
+1. `_panels` makes a panel of each input of each sample: a picture, a colour scale and a title.
+2. The picture draws itself in one Matplotlib axes. `_kinds` chooses its class: for an image, a signal, a text, ...
+3. `_layout` arranges the panels in a figure.
+"""
 
 from lrp.plot._concept import concept
 from lrp.plot._curves import curves

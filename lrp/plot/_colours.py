@@ -1,12 +1,11 @@
-"""The colour scale of relevance, and the true colours of a normalised image."""
+"""Turn relevance into colours: red speaks for the explained output, blue against it, and white is zero."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import matplotlib
 import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
-from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 
@@ -17,81 +16,59 @@ RED_BLUE = LinearSegmentedColormap.from_list(
     N=255,
 )
 
-_IMAGENET_MEAN, _IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-_CAFFE_MEAN = np.array([123.68, 116.779, 103.939])
+
+class _ColourKeywords(TypedDict):
+    cmap: Colormap
+    norm: Normalize
 
 
 @dataclass(frozen=True)
-class Scale:
-    """A diverging scale from -limit to +limit."""
+class ColourScale:
+    """A ColourScale spreads a diverging colour map over the relevance from -limit to +limit."""
 
     limit: float
     cmap: Colormap
 
     @property
-    def style(self) -> dict[str, Any]:
+    def keywords(self) -> _ColourKeywords:
+        """Return the keywords with which Matplotlib's `imshow` and the like use this scale."""
         return {"cmap": self.cmap, "norm": Normalize(-self.limit, self.limit)}
 
     def colours(self, values: np.ndarray) -> np.ndarray:
+        """Return the RGBA colour of each value."""
         return self.cmap(np.clip(values / self.limit, -1, 1) / 2 + 0.5)
 
+    def sign_colours(self, values: np.ndarray) -> np.ndarray:
+        """Return one colour for all positive values and one for all negative ones, as bars need."""
+        return self.colours(0.7 * self.limit * np.sign(values))
+
     def opacity(self, values: np.ndarray) -> np.ndarray:
-        """For overlays: clear at zero, so that the input shows where nothing is relevant."""
+        """Return an overlay's opacity. It is clear at zero, so that the input shows where nothing is relevant."""
         return np.clip(2 * np.abs(values) / self.limit, 0, 0.9)
 
 
-def colormap(cmap: str | Colormap | None) -> Colormap:
+def checked_colormap(cmap: str | Colormap | None) -> Colormap:
+    """Return the colour map that the option `cmap` asks for."""
+    if cmap is None:
+        return RED_BLUE
     try:
-        return RED_BLUE if cmap is None else matplotlib.colormaps.get_cmap(cmap)
+        return matplotlib.colormaps.get_cmap(cmap)
     except (ValueError, TypeError):
         raise Error(f"`cmap={cmap!r}` is not a Matplotlib colour map. Use a diverging one, such as 'PuOr_r'.") from None
 
 
 def robust_limit(values: np.ndarray, percentile: float = 99.5) -> float:
-    """Where the colours saturate. Zeros do not count, so that a sparse map is not judged by its background."""
-    sizes = np.abs(values[values != 0])
-    return float(np.percentile(sizes, percentile, method="lower")) if sizes.size else 1.0
+    """Return the relevance at which the colours saturate: a percentile of the absolute values.
+
+    Zeros do not count, so that a sparse map is not judged by its background.
+    """
+    magnitudes = np.abs(values[values != 0])
+    if not magnitudes.size:
+        return 1.0
+    return float(np.percentile(magnitudes, percentile, method="lower"))
 
 
-def ink(background: np.ndarray) -> str:
-    """The text colour that can be read on this background."""
-    return "white" if np.dot(background[:3], [0.299, 0.587, 0.114]) < 0.5 else "black"
-
-
-def stretched(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    """Values scaled to fill 0 to 1; constant ones become 0.5."""
-    low, span = values.min(axis, keepdims=True), np.ptp(values, axis, keepdims=True)
-    return np.divide(values - low, span, out=np.full(values.shape, 0.5), where=span > 0)
-
-
-def true_colours(image: np.ndarray, mean: ArrayLike | None, std: ArrayLike | None) -> np.ndarray:
-    """An image of shape (height, width, channels) as RGB from 0 to 1, with its normalisation undone."""
-    if mean is not None or std is not None:
-        try:
-            image = image * np.asarray(1 if std is None else std) + np.asarray(0 if mean is None else mean)
-        except (ValueError, TypeError):
-            raise Error(
-                f"`mean` and `std` do not fit an image with {image.shape[-1]} channels. "
-                "Pass one number, or one per channel."
-            ) from None
-        image = np.clip(image / 255 if image.max() > 2 else image, 0, 1)
-        return image if image.shape[-1] == 3 else _grey(image)
-    if image.shape[-1] != 3:
-        return stretched(_grey(image))
-    # The usual scalings, narrowest first: the first whose range holds the image is taken to be the one.
-    candidates = (
-        image,
-        (image + 1) / 2,
-        image * _IMAGENET_STD + _IMAGENET_MEAN,
-        image / 255,
-        (image[..., ::-1] + _CAFFE_MEAN) / 255,
-    )
-    for number, colours in enumerate(candidates):
-        wide_enough = number < 3 or np.abs(image).max() > 16  # otherwise any standardised image would pass as bytes
-        if wide_enough and colours.min() > -0.02 and colours.max() < 1.02:
-            return np.clip(colours, 0, 1)
-    return stretched(image)
-
-
-def _grey(image: np.ndarray) -> np.ndarray:
-    return image.mean(-1, keepdims=True).repeat(3, -1)
+def text_colour_on(background: np.ndarray) -> str:
+    """Return the colour of text that can be read on this background."""
+    brightness = np.dot(background[:3], [0.299, 0.587, 0.114])
+    return "white" if brightness < 0.5 else "black"

@@ -1,47 +1,53 @@
-"""Figures that work with pyplot and notebooks as usual, but do not pile up in a loop that saves them."""
+"""Make figures that work with pyplot and notebooks as usual, but do not pile up in a loop that saves them."""
 
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import IO, Literal, TypedDict, cast
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_positive
-from lrp.plot._colours import Scale
 
-Size = tuple[float, float]  # inches
+SizeInInches = tuple[float, float]  # the width and the height
 Title = str | Sequence[str] | Literal[False] | None
 
-# Names and tokens are the user's data: a "$" in them must not start a formula.
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-_saved: list[Figure] = []
-_settings = threading.RLock()  # two threads would restore each other's
+class _TextKeywords(TypedDict):
+    parse_math: bool
+    usetex: bool
+
+
+# Names and tokens are the user's data: a "$" in them must not start a formula.
+PLAIN_TEXT: _TextKeywords = {"parse_math": False, "usetex": False}
+
+_saved_figures: list[Figure] = []  # which are closed when the next figure is made
+_settings_lock = threading.RLock()  # two threads would restore each other's Matplotlib settings
 
 
 class _PaperFigure(Figure):
-    """Its text stays text in PDF, PostScript and SVG, where Matplotlib's default is to draw the letters."""
+    """A _PaperFigure keeps its text as text in PDF, PostScript and SVG. Matplotlib's default is to draw the letters."""
 
-    def savefig(self, fname: Any, **kwargs: Any) -> None:
+    def savefig(self, fname: str | os.PathLike | IO, *, transparent: bool | None = None, **kwargs: object) -> None:
         if hasattr(fname, "savefig"):  # PdfPages embeds the fonts when it closes, and they must be of its pages' type
-            super().savefig(fname, **kwargs)
+            super().savefig(fname, transparent=transparent, **kwargs)
             return
-        with _settings, matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}):
-            super().savefig(fname, **kwargs)
+        with _settings_lock, matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(fname, transparent=transparent, **kwargs)
 
 
-class _ManagedFigure(_PaperFigure):
-    def savefig(self, fname: Any, **kwargs: Any) -> None:
-        super().savefig(fname, **kwargs)
+class _PyplotFigure(_PaperFigure):
+    """A _PyplotFigure is known to pyplot until it has been saved and the next one is made."""
+
+    def savefig(self, fname: str | os.PathLike | IO, *, transparent: bool | None = None, **kwargs: object) -> None:
+        super().savefig(fname, transparent=transparent, **kwargs)
         # Closing it now would make a following `plt.show()` or second `plt.savefig()` come out blank.
-        _saved.append(self)
+        _saved_figures.append(self)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
         # A notebook is displaying it as the cell's value; left open, it would be shown again when the cell ends.
@@ -54,13 +60,13 @@ class _ManagedFigure(_PaperFigure):
 
 @dataclass(frozen=True)
 class Canvas:
-    """Where a plot goes, from the options that all plots take."""
+    """A Canvas checks the options that all plots take, and makes the figure or finds the axes to draw in."""
 
     ax: object = None
-    figsize: Size | None = None
+    figsize: SizeInInches | None = None
     title: Title = None
     colorbar: bool | None = None
-    managed: bool = True  # pyplot then knows the figure, until it has been saved and the next one is made
+    use_pyplot: bool = True
 
     def __post_init__(self) -> None:
         if self.figsize is not None:
@@ -77,79 +83,75 @@ class Canvas:
 
     @property
     def wants_colour_bar(self) -> bool:
-        return self.ax is None if self.colorbar is None else self.colorbar
+        if self.colorbar is None:
+            return self.ax is None
+        return self.colorbar
 
     @property
     def is_untitled(self) -> bool:
         return isinstance(self.title, bool | str) and not self.title
 
-    def titles(self, own: list[str]) -> list[str]:
+    def titles(self, defaults: list[str]) -> list[str]:
+        """Return a title for each map: the user's, or else its default."""
         if self.title is None:
-            return own
-        if isinstance(self.title, bool | str):
-            return [self.title or ""] * len(own)
-        if len(self.title) != len(own):
-            raise Error(f"`title` has {len(self.title)} entries, but there are {len(own)} maps. Pass one for each.")
+            return defaults
+        if self.title is False:
+            return [""] * len(defaults)
+        if isinstance(self.title, str):
+            return [self.title] * len(defaults)
+        if len(self.title) != len(defaults):
+            raise Error(
+                f"`title` has {len(self.title)} entries, but there are {len(defaults)} maps. Pass one for each."
+            )
         return [str(title) for title in self.title]
 
-    def entitle(self, ax: Axes, own: str = "", pad: float | None = None) -> None:
-        if title := self.titles([own])[0]:
-            ax.set_title(title, pad=pad, **LITERAL)
+    def add_title(self, ax: Axes, default: str = "", pad: float | None = None) -> None:
+        """Give a plot of one axes the user's title, or else the default."""
+        (title,) = self.titles([default])
+        if title:
+            ax.set_title(title, pad=pad, **PLAIN_TEXT)
 
-    def figure(self, natural: Size) -> Figure:
-        width, height = enlargement() * np.array(natural) if self.figsize is None else self.figsize
-        if not self.managed:
+    def new_figure(self, natural_size: SizeInInches) -> Figure:
+        """Make a figure of the user's size, or else of the size that its content needs."""
+        if self.figsize is None:
+            width, height = font_enlargement() * np.array(natural_size)
+        else:
+            width, height = self.figsize
+        if not self.use_pyplot:
             return Figure((width, height), layout="constrained")
         if threading.current_thread() is not threading.main_thread():  # pyplot is not safe there
             return _PaperFigure((width, height), layout="constrained")
         from matplotlib import pyplot
 
-        while _saved:
-            pyplot.close(_saved.pop())
-        return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_ManagedFigure)
+        while _saved_figures:
+            pyplot.close(_saved_figures.pop())
+        return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_PyplotFigure)
 
-    def one_axes(self, natural: Size) -> Axes:
-        self.titles([""])  # an error must leave no figure behind
+    def one_axes(self, natural_size: SizeInInches) -> Axes:
+        """Return the user's axes, or else the only axes of a new figure."""
+        self.titles([""])  # checks the title first, so that its error leaves no figure behind
         if self.ax is None:
-            return self.figure(natural).add_subplot()
+            return self.new_figure(natural_size).add_subplot()
         if not isinstance(self.ax, Axes):
-            given = type(self.ax).__name__
-            raise Error(f"This chart needs one Matplotlib axes, but `ax` is a {given}. Pass a single axes.")
+            type_name = type(self.ax).__name__
+            raise Error(f"This chart needs one Matplotlib axes, but `ax` is a {type_name}. Pass a single axes.")
         return self.ax
 
 
-def enlargement() -> float:
-    """Natural sizes leave room for Matplotlib's default font, and grow with a larger one."""
+def font_enlargement() -> float:
+    """Return the factor by which sizes grow with the user's font. Natural sizes suit Matplotlib's default font."""
     return max(1, matplotlib.rcParams["font.size"] / 10)
 
 
 def figure_of(ax: Axes) -> Figure:
-    return cast(Figure, ax.figure.figure)  # `ax.figure` may be a sub-figure
-
-
-def bar_below(axes: list[Axes], colours: ScalarMappable, extend: str = "neither") -> Colorbar:
-    """A colour bar of much the same size in any figure."""
-    width, height = np.array(axes[0].figure.bbox.size) / axes[0].figure.dpi
-    shrink, pad = min(0.8, 2.6 * enlargement() / width), 0.15 / height
-    if figure_of(axes[0]).get_layout_engine() is None:  # then nothing else makes room for the axes' labels
-        shrink, pad = 0.6, min(0.4, 0.8 * enlargement() / height)
-    bar = axes[0].figure.colorbar(colours, ax=axes, location="bottom", shrink=shrink, aspect=28, pad=pad, extend=extend)
-    bar.outline.set(edgecolor="0.6", linewidth=0.6)
-    return bar
-
-
-def add_colour_bar(axes: list[Axes], scale: Scale, clipped: bool, shared: bool = True) -> None:
-    bar, limit = bar_below(axes, ScalarMappable(**scale.style), "both" if clipped else "neither"), scale.limit
-    rounded = float(f"{limit:.2g}")  # so that 130 is not written as 1.3e+02
-    labels = [f"\N{MINUS SIGN}{rounded:g}", "0", f"+{rounded:g}"] if shared else ["against", "0", "for"]
-    bar.set_ticks([-limit, 0, limit], labels=labels)
-    bar.set_label("relevance" if shared else "relevance, each map on its own scale", labelpad=1)
+    """Return the whole figure that holds the axes, where `ax.figure` may be a sub-figure."""
+    return cast(Figure, ax.figure.figure)
 
 
 def label_bars(ax: Axes, names: Sequence[str], measure: str) -> None:
-    """The axes of a chart with a named horizontal bar in each row, from the top."""
+    """Set up the axes of a chart that has a named horizontal bar in each row, from the top down."""
     ax.axvline(0, color=matplotlib.rcParams["axes.edgecolor"], linewidth=matplotlib.rcParams["axes.linewidth"])
-    ax.set_yticks(range(len(names)), names, **LITERAL)
+    ax.set_yticks(range(len(names)), names, **PLAIN_TEXT)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.set_xlabel(measure)
     ax.tick_params(left=False)

@@ -1,17 +1,21 @@
-"""Coloured tokens as HTML."""
+"""Write tokens as HTML, coloured by their relevance."""
 
 from html import escape
-from typing import cast
 
 from matplotlib.colors import Colormap, to_hex
 
 from lrp._results import Explanation
-from lrp.plot._colours import ink
-from lrp.plot._panels import ClassNames, Panel, as_explanation, panels
-from lrp.plot._text import Tokens, TokenSource
+from lrp.plot._colours import text_colour_on
+from lrp.plot._inputs import as_explanation
+from lrp.plot._labels import ClassNames
+from lrp.plot._panels import Panel, make_panels
+from lrp.plot._text import TextPicture
+from lrp.plot._words import TokenSource
 
 
 class _Html(str):
+    """An _Html is a string that a notebook displays as HTML."""
+
     def _repr_html_(self) -> str:
         return str(self)
 
@@ -25,30 +29,44 @@ def html(
     limit: float | None = None,
     cmap: str | Colormap | None = None,
 ) -> str:
-    """The tokens of every sample, coloured by relevance, as an HTML string that displays itself in a notebook.
+    """Return the tokens of every sample, coloured by relevance, as an HTML string that displays itself in a notebook.
 
     Hovering over a token shows its relevance. The options are those of `heatmap`.
     """
-    columns, count = {None: as_explanation(explanation)}, len(explanation)
-    inputs = panels(
-        columns, count, kind="text", input=input, class_names=class_names, limit=limit, cmap=cmap, tokens=tokens
+    explanation = as_explanation(explanation)
+    panels_by_input = make_panels(
+        {None: explanation},
+        len(explanation),
+        kind="text",
+        input=input,
+        class_names=class_names,
+        limit=limit,
+        cmap=cmap,
+        tokens=tokens,
     )
-    return _Html("\n".join(_paragraph(panel) for rows in zip(*inputs, strict=True) for (panel,) in rows))
+    paragraphs = []
+    for index in range(len(explanation)):
+        for rows in panels_by_input:
+            (panel,) = rows[index]
+            paragraphs.append(_paragraph(panel))
+    return _Html("\n".join(paragraphs))
 
 
 def _paragraph(panel: Panel) -> str:
-    text = cast(Tokens, panel.picture)
+    text = panel.picture
+    assert isinstance(text, TextPicture)
     spans = [
-        f'<span title="{value:+.3g}" style="background:{to_hex(colour)};color:{ink(colour)};'
-        f'padding:2px 3px;border-radius:3px;white-space:pre">{_literal(word)}</span>'
+        f'<span title="{value:+.3g}" style="background:{to_hex(colour)};color:{text_colour_on(colour)};'
+        f'padding:2px 3px;border-radius:3px;white-space:pre">{_escaped(word)}</span>'
         for word, value, colour in zip(text.words, text.values, panel.scale.colours(text.values), strict=True)
     ]
     # The classes keep Jupyter's MathJax away from the text.
     return (
         '<p class="tex2jax_ignore mathjax_ignore" style="line-height:2">'
-        f"<b>{_literal(panel.title)}</b><br>{' '.join(spans)}</p>"
+        f"<b>{_escaped(panel.title)}</b><br>{' '.join(spans)}</p>"
     )
 
 
-def _literal(text: str) -> str:
+def _escaped(text: str) -> str:
+    """Return HTML that displays the text as it is, with no markup and no formula."""
     return escape(text).replace("$", "<span>$</span>")  # a formula cannot span elements

@@ -1,4 +1,4 @@
-"""Images: the relevance summed over the channels, beside the input or over it."""
+"""Draw the relevance of an image."""
 
 from typing import Literal
 
@@ -7,15 +7,18 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
-from lrp.plot._colours import Scale, robust_limit, true_colours
-from lrp.plot._picture import Picture, Sample
+from lrp.plot._colours import ColourScale, robust_limit
+from lrp.plot._input_colours import true_colours
+from lrp.plot._picture import SampleMap, SamplePicture
 from lrp.plot._shapes import channels_last
 
 
-class Image(Picture):
+class ImagePicture(SamplePicture):
+    """An ImagePicture shows the relevance summed over the channels, beside the input or over it."""
+
     def __init__(
         self,
-        sample: Sample,
+        sample: SampleMap,
         *,
         overlay: bool = False,
         mean: ArrayLike | None = None,
@@ -23,32 +26,36 @@ class Image(Picture):
         channel_axis: int | None = None,
     ) -> None:
         self.relevance = channels_last(sample.relevance, "image", channel_axis).sum(-1)
-        self.colours = None
+        self.colours = None  # of the input
         if sample.inputs is not None:
-            self.colours = true_colours(channels_last(sample.inputs, "image", channel_axis).astype(float), mean, std)
+            image = channels_last(sample.inputs, "image", channel_axis).astype(float)
+            self.colours = true_colours(image, mean, std)
         elif overlay:
             raise Error("An overlay needs the inputs, which this explanation does not hold. Leave out `overlay`.")
-        self.overlay, self.has_input_panel = overlay, self.colours is not None
-        self.limit, self.peak = robust_limit(self.relevance), np.abs(self.relevance).max()
+        self.overlay = overlay
+        self.has_input_panel = self.colours is not None
+        self.limit = robust_limit(self.relevance)
+        self.peak = np.abs(self.relevance).max()
+
         height, width = self.relevance.shape
         self.aspect: Literal["equal", "auto"] = "equal" if 1 / 4 <= width / height <= 4 else "auto"
         stretch = float(np.sqrt(np.clip(width / height, 1 / 4, 4)))
         self.size = (2.5 * stretch, 2.5 / stretch)
 
-    def draw(self, ax: Axes, scale: Scale) -> None:
+    def draw(self, ax: Axes, scale: ColourScale) -> None:
         opacity = None
         if self.overlay and self.colours is not None:
             ax.imshow(self.colours.mean(-1), cmap="gray", vmin=-0.6, vmax=1, aspect=self.aspect)
             opacity = scale.opacity(self.relevance)
-        ax.imshow(self.relevance, alpha=opacity, aspect=self.aspect, **scale.style)
-        _frame(ax)
+        ax.imshow(self.relevance, alpha=opacity, aspect=self.aspect, **scale.keywords)
+        _outline(ax)
 
     def draw_input(self, ax: Axes) -> None:
         ax.imshow(np.asarray(self.colours), aspect=self.aspect)
-        _frame(ax)
+        _outline(ax)
 
 
-def _frame(ax: Axes) -> None:
-    """A thin outline without ticks, so that a map that is white at its edges still has edges."""
+def _outline(ax: Axes) -> None:
+    """Draw a thin outline without ticks, so that a map that is white at its edges still has edges."""
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set(color="0.75", linewidth=0.6)

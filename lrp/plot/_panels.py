@@ -1,9 +1,8 @@
-"""From explanations and the user's options to titled pictures."""
+"""Turn explanations and the user's options into panels, which are pictures with a colour scale and a title."""
 
-import inspect
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import Colormap
@@ -11,49 +10,50 @@ from matplotlib.colors import Colormap
 from lrp._base.errors import Error
 from lrp._base.options import checked_positive
 from lrp._results import Explanation
-from lrp.plot._bars import Bars
-from lrp.plot._colours import Scale, colormap
-from lrp.plot._image import Image
-from lrp.plot._inputs import Input, inputs_of
-from lrp.plot._picture import Picture, Sample, are_strings
-from lrp.plot._shapes import MAX_FEATURES, guess_kind, is_flat
-from lrp.plot._signal import Signal
-from lrp.plot._spectrum import Spectrogram, Spectrum
-from lrp.plot._text import Tokens
-from lrp.plot._volume import Volume
-
-Key = TypeVar("Key")  # of a column
-ClassNames = Sequence[str] | Mapping[int, str]
-
-KINDS: dict[str, type] = {"image": Image, "signal": Signal, "volume": Volume, "table": Bars, "text": Tokens}
-PICTURES = KINDS | {"spectrum": Spectrum, "spectrogram": Spectrogram}  # the last two only for what has frequencies
-OPTIONS = {kind: set(inspect.signature(picture).parameters) - {"sample"} for kind, picture in PICTURES.items()}
-UNITS: dict[str | None, str] = {"regression": "output", "multilabel": "label"}
+from lrp.plot._colours import ColourScale, checked_colormap
+from lrp.plot._inputs import InputMaps, has_strings, inputs_of
+from lrp.plot._kinds import check_options, common_kind, guess_input_kind, make_picture
+from lrp.plot._labels import ClassNames, HeadingKey, target_name
+from lrp.plot._picture import SampleMap, SamplePicture
 
 
-@dataclass(frozen=True)
+@dataclass
 class Panel:
-    picture: Picture
-    scale: Scale
+    """A Panel is the map of one input of one sample, ready to be drawn."""
+
+    picture: SamplePicture
+    scale: ColourScale
     title: str
+    input_caption: str  # the title's last line, which names the input; empty if only one input is drawn
     has_own_input: bool  # as opposed to one that the whole row shares
 
 
-def as_explanation(maps: Explanation | np.ndarray) -> Explanation:
-    """An explanation as it is, and a bare batch of relevance as one with no score or target."""
-    if not isinstance(maps, Explanation):
-        if not getattr(maps, "shape", None):
-            raise Error(f"A {type(maps).__name__} cannot be drawn. Pass an Explanation or an array with a batch axis.")
-        names = getattr(maps, "columns", None)  # of a DataFrame
-        maps = Explanation(np.asarray(maps), np.full(len(maps), np.nan), np.full(len(maps), -1), features=names)
-    if not len(maps):
-        raise Error("The explanation has no samples. Select at least one.")
-    return maps
+PanelRows = list[list[Panel]]  # a row for each sample, with a panel for each explanation
 
 
-def panels(
-    columns: Mapping[Key, Explanation],
+@dataclass(frozen=True)
+class _GridColumn:
+    """A _GridColumn is one of the explanations that are drawn side by side."""
+
+    heading: str
+    explanation: Explanation
+    inputs: dict[str, InputMaps]
+
+
+@dataclass(frozen=True)
+class _DrawnInput:
+    """A _DrawnInput holds what all panels of one input have in common."""
+
+    name: str
+    kind: str
+    features: Sequence[str] | None  # of the first column that has any; a bare array in a grid borrows them
+    differs_by_column: bool  # whether the explanations hold different values for this input
+
+
+def make_panels(
+    explanations: Mapping[HeadingKey, Explanation],
     count: int,
+    /,
     *,
     kind: str | None = None,
     input: str | int | None = None,
@@ -61,119 +61,180 @@ def panels(
     limit: float | None = None,
     cmap: str | Colormap | None = None,
     **options: object,
-) -> list[list[list[Panel]]]:
-    """For each input that is drawn, a row of panels for each of the first `count` samples."""
-    explanations = list(columns.values())
-    maps = [inputs_of(each, join_columns=input is None and kind in (None, "table")) for each in explanations]
-    shapes = [{name: part.relevance.shape for name, part in each.items()} for each in maps]
-    if any(each != shapes[0] for each in shapes):
-        listed = {key: list(each.values()) for key, each in zip(columns, shapes, strict=True)}
-        raise Error(f"The explanations have different shapes: {listed}. Explain the same samples in each.")
-    names = _input_names(maps, input)
-    held = {name: [x for each in maps if (x := each[name].values) is not None] for name in names}
-    features = {name: _first([each[name].features for each in maps]) for name in names}
-    kind = _own_kind(explanations, kind) or _told_kind(kind, options, alone=len(names) == 1)
-    kinds = {name: kind or _guessed_kind(shapes[0][name][1:], held[name], features[name]) for name in names}
-    known = {option for kind in kinds.values() for option in OPTIONS[kind]}
-    if unknown := set(options) - known:
-        raise Error(
-            f"`{min(unknown)}` is not an option of kind={' or '.join(map(repr, dict.fromkeys(kinds.values())))}, "
-            f"which takes {', '.join(sorted(known))}. Use one of those, or choose another `kind`."
-        )
-    differ = {name: not all(np.array_equal(held[name][0], x) for x in held[name][1:]) for name in names}
-    if any(differ[name] and kinds[name] == "text" for name in names) and isinstance(options.get("tokens"), Sized):
-        raise Error(
-            "The explanations have different inputs, so one list of `tokens` cannot name them all. Pass a function "
-            "from id to token."
-        )
-    limit, cmap = None if limit is None else checked_positive("limit", limit), colormap(cmap)
-    # A regression with one unit has no class, and its target is always 0.
-    numbered = class_names is not None or any(each.target.any() for each in explanations)
+) -> list[PanelRows]:
+    """Return the panels of the first `count` samples, for each input that is drawn.
 
-    def row(name: str, index: int) -> Iterator[Panel]:
-        relevances = [np.asarray(each[name].relevance[index], float) for each in maps]
-        if not np.isfinite(relevances).all():
+    The keywords are those of `heatmap`. The `options` go to the pictures.
+    """
+    join_columns = input is None and kind in (None, "table")
+    columns = [
+        _GridColumn(_heading(key, explanation), explanation, inputs_of(explanation, join_columns=join_columns))
+        for key, explanation in explanations.items()
+    ]
+    _check_same_shapes(list(explanations), columns)
+
+    names = _names_to_draw(columns, input)
+    kind = common_kind(kind, list(explanations.values()), options, is_only_input=len(names) == 1)
+    drawn_inputs = [_drawn_input(name, columns, kind) for name in names]
+    check_options([drawn.kind for drawn in drawn_inputs], options)
+    _check_tokens(drawn_inputs, options.get("tokens"))
+
+    maker = _PanelMaker(
+        columns=columns,
+        limit=None if limit is None else checked_positive("limit", limit),
+        cmap=checked_colormap(cmap),
+        class_names=class_names,
+        picture_options=options,
+        has_several_inputs=len(names) > 1,
+        has_nonzero_target=any(explanation.target.any() for explanation in explanations.values()),
+    )
+    return [maker.rows(drawn, count) for drawn in drawn_inputs]
+
+
+def panels_of_sample(sample: Explanation, /, **options: Any) -> list[Panel]:
+    """Return a panel for each drawn input of an explanation's first sample."""
+    panels = []
+    for (row,) in make_panels({None: sample}, 1, **options):
+        panels.extend(row)
+    return panels
+
+
+@dataclass(frozen=True)
+class _PanelMaker:
+    """A _PanelMaker makes the panels of one figure, from options that have been checked."""
+
+    columns: list[_GridColumn]
+    limit: float | None
+    cmap: Colormap
+    class_names: ClassNames | None
+    picture_options: Mapping[str, object]
+    has_several_inputs: bool
+    has_nonzero_target: bool
+
+    def rows(self, drawn: _DrawnInput, count: int) -> PanelRows:
+        return [self._row(drawn, index) for index in range(count)]
+
+    def _row(self, drawn: _DrawnInput, index: int) -> list[Panel]:
+        maps = [np.asarray(column.inputs[drawn.name].relevance[index], float) for column in self.columns]
+        if not np.isfinite(maps).all():
             raise Error(
                 f"The relevance of sample {index} has NaN or infinite values, which a picture would hide. "
                 "Find the step that makes them with `Analyzer.audit`."
             )
-        focus = np.sum([np.abs(values) / (np.abs(values).sum() or 1) for values in relevances], axis=0)
-        own = {option: value for option, value in options.items() if option in OPTIONS[kinds[name]]}
-        for (key, explanation), parts, values in zip(columns.items(), maps, relevances, strict=True):
-            inputs = None if (batch := parts[name].values) is None else batch[index, ...]
-            if are_strings(inputs) and kinds[name] not in ("table", "text"):
-                inputs = None  # strings have no trace or colour
-            named = _first([parts[name].features, features[name]])
-            sample = Sample(values, inputs, focus, named, explanation, index)
-            lines = [_heading(key, explanation), _caption(explanation, index, class_names, numbered)]
-            if len(names) > 1:  # each input has its own colour scale, so say how much each holds
-                lines.append(f"input {name}, sum {values.sum():.3g}")
-            picture = PICTURES[kinds[name]](sample, **own)
-            yield Panel(picture, Scale(limit or picture.limit, cmap), "\n".join(filter(None, lines)), differ[name])
+        focus = np.sum([_absolute_shares(relevance) for relevance in maps], axis=0)
+        row = []
+        for column, relevance in zip(self.columns, maps, strict=True):
+            batch = column.inputs[drawn.name]
+            sample = SampleMap(
+                relevance=relevance,
+                inputs=_drawable_values(batch, index, drawn.kind),
+                focus=focus,
+                features=drawn.features if batch.features is None else batch.features,
+                explanation=column.explanation,
+                index=index,
+            )
+            row.append(self._panel(drawn, sample, column.heading))
+        return row
 
-    return [[list(row(name, index)) for index in range(count)] for name in names]
+    def _panel(self, drawn: _DrawnInput, sample: SampleMap, heading: str) -> Panel:
+        input_caption = ""
+        if self.has_several_inputs:  # each input has its own colour scale, so say how much each holds
+            input_caption = f"input {drawn.name}, sum {sample.relevance.sum():.3g}"
+        title_lines = [heading, self._sample_caption(sample.explanation, sample.index), input_caption]
+        picture = make_picture(drawn.kind, sample, self.picture_options)
+        return Panel(
+            picture=picture,
+            scale=ColourScale(picture.limit if self.limit is None else self.limit, self.cmap),
+            title="\n".join(line for line in title_lines if line),
+            input_caption=input_caption,
+            has_own_input=drawn.differs_by_column,
+        )
 
-
-def _first(features: list[Sequence[str] | None]) -> Sequence[str] | None:
-    """A bare array in a grid borrows the names of its neighbours."""
-    return next((each for each in features if each is not None), None)
-
-
-def _input_names(maps: list[dict[str, Input]], chosen: str | int | None) -> list[str]:
-    """The chosen input, or else all but those without any relevance, such as masks."""
-    names = list(maps[0])
-    if chosen is None:
-        return [name for name in names if len(names) == 1 or any(each[name].relevance.any() for each in maps)] or names
-    if str(chosen) not in names:
-        fix = "It has only one, so leave out `input`" if names == [""] else f"Pass one of {', '.join(names)}"
-        raise Error(f"The explanation has no input {chosen!r}. {fix}.")
-    return [str(chosen)]
-
-
-def _own_kind(explanations: list[Explanation], told: str | None) -> str | None:
-    """Frequencies and raw text say themselves what they are."""
-    if told is not None:
-        return None
-    if all(each.frequencies is not None for each in explanations):
-        return "spectrum" if explanations[0].times is None else "spectrogram"
-    return "text" if any(each.tokens is not None for each in explanations) else None
-
-
-def _told_kind(kind: str | None, options: Mapping[str, object], alone: bool) -> str | None:
-    """For a lone input, `tokens=` or `sampling_rate=` says more than a shape does."""
-    if kind is not None and kind not in KINDS:
-        raise Error(f"There is no picture of kind {kind!r}. Pass one of {', '.join(KINDS)}.")
-    fitting = [each for each in KINDS if set(options) <= OPTIONS[each]]
-    return kind or (fitting[0] if alone and len(fitting) == 1 else None)
-
-
-def _guessed_kind(shape: tuple[int, ...], held: list[np.ndarray], features: Sequence[str] | None) -> str:
-    if features is not None:
-        return "table"
-    inputs = held[0][:1] if held else None
-    if are_strings(inputs) and is_flat(shape):
-        return "table" if np.prod(shape) <= MAX_FEATURES else "text"
-    return guess_kind(shape, inputs is not None and inputs.dtype.kind == "i")
+    def _sample_caption(self, explanation: Explanation, index: int) -> str:
+        """Return a caption such as "target 3, score 2.5, base 0.1", with those parts that are known."""
+        target = int(explanation.target[index])
+        score = float(explanation.score[index])
+        # A regression with one unit has no class, and its target is always 0.
+        has_classes = explanation.head != "regression" or self.class_names is not None or self.has_nonzero_target
+        parts = []
+        if target >= 0 and has_classes:
+            parts.append(target_name(target, explanation.head, self.class_names))
+        if not np.isnan(score):
+            parts.append(f"score {score:.3g}")
+        if explanation.base is not None:
+            parts.append(f"base {explanation.base[index]:.3g}")
+        return ", ".join(parts)
 
 
 def _heading(key: object, explanation: Explanation) -> str:
-    """A column's key, unless it only repeats the target, as those of `explain_classes` do."""
+    """Return a column's key as text, unless it only repeats the target, as the keys of `explain_classes` do."""
     repeats_target = isinstance(key, int | np.integer) and (explanation.target == key).all()
     return "" if key is None or repeats_target else str(key)
 
 
-def _caption(explanation: Explanation, index: int, class_names: ClassNames | None, numbered: bool) -> str:
-    target, score = int(explanation.target[index]), float(explanation.score[index])
-    parts = [] if np.isnan(score) else [f"score {score:.3g}"]
-    if explanation.base is not None:
-        parts.append(f"base {explanation.base[index]:.3g}")
-    if target >= 0 and (numbered or explanation.head != "regression"):
-        parts.insert(0, target_name(target, explanation.head, class_names))
-    return ", ".join(parts)
+def _check_same_shapes(keys: Sequence[object], columns: list[_GridColumn]) -> None:
+    shapes = [_shapes_by_input(column) for column in columns]
+    if any(column_shapes != shapes[0] for column_shapes in shapes):
+        by_key = {key: list(column_shapes.values()) for key, column_shapes in zip(keys, shapes, strict=True)}
+        raise Error(f"The explanations have different shapes: {by_key}. Explain the same samples in each.")
 
 
-def target_name(target: int, head: str | None, class_names: ClassNames | None) -> str:
-    try:
-        return f"{UNITS.get(head, 'target')} {target}" if class_names is None else str(class_names[target])
-    except (LookupError, TypeError):
-        raise Error(f"`class_names` has no name for class {target}. Pass a list or dict of all classes.") from None
+def _shapes_by_input(column: _GridColumn) -> dict[str, tuple[int, ...]]:
+    return {name: batch.relevance.shape for name, batch in column.inputs.items()}
+
+
+def _names_to_draw(columns: list[_GridColumn], chosen: str | int | None) -> list[str]:
+    """Return the name of the chosen input, or else of all inputs but those without any relevance, such as masks."""
+    names = list(columns[0].inputs)
+    if chosen is not None:
+        if str(chosen) not in names:
+            fix = "It has only one, so leave out `input`" if names == [""] else f"Pass one of {', '.join(names)}"
+            raise Error(f"The explanation has no input {chosen!r}. {fix}.")
+        return [str(chosen)]
+    if len(names) == 1:
+        return names
+    with_relevance = [name for name in names if _has_relevance(name, columns)]
+    return with_relevance or names
+
+
+def _has_relevance(name: str, columns: list[_GridColumn]) -> bool:
+    return any(column.inputs[name].relevance.any() for column in columns)
+
+
+def _drawn_input(name: str, columns: list[_GridColumn], kind: str | None) -> _DrawnInput:
+    """Gather what the columns know about one input, and guess its kind unless that is given."""
+    batches = [column.inputs[name] for column in columns]
+    known_values = [batch.values for batch in batches if batch.values is not None]
+    known_features = [batch.features for batch in batches if batch.features is not None]
+    features = known_features[0] if known_features else None
+    if kind is None:
+        sample_shape = batches[0].relevance.shape[1:]
+        kind = guess_input_kind(sample_shape, known_values[0] if known_values else None, features)
+    are_equal = all(np.array_equal(known_values[0], values) for values in known_values[1:])
+    return _DrawnInput(name=name, kind=kind, features=features, differs_by_column=not are_equal)
+
+
+def _check_tokens(drawn_inputs: list[_DrawnInput], tokens: object) -> None:
+    texts_differ = any(drawn.kind == "text" and drawn.differs_by_column for drawn in drawn_inputs)
+    if texts_differ and isinstance(tokens, Sized):
+        raise Error(
+            "The explanations have different inputs, so one list of `tokens` cannot name them all. Pass a function "
+            "from id to token."
+        )
+
+
+def _absolute_shares(relevance: np.ndarray) -> np.ndarray:
+    """Return the absolute relevance, scaled to add up to 1 unless it is all zero."""
+    magnitudes = np.abs(relevance)
+    total = magnitudes.sum()
+    return magnitudes / total if total else magnitudes
+
+
+def _drawable_values(batch: InputMaps, index: int, kind: str) -> np.ndarray | None:
+    """Return one sample's values of an input, if they are known and a picture of this kind can show them."""
+    if batch.values is None:
+        return None
+    values = batch.values[index, ...]  # the dots keep a lone value an array
+    if has_strings(values) and kind not in ("table", "text"):
+        return None  # strings have no trace or colour
+    return values

@@ -1,33 +1,45 @@
-"""What a sample is, judged by its shape (without the batch axis)."""
+"""Guess from a sample's shape what kind of data it is, and where its channels are.
+
+No shape here includes the batch axis.
+"""
 
 import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_axis
 
-SPATIAL_AXES = {"table": 1, "text": 1, "signal": 1, "image": 2, "volume": 3}
-MAX_FEATURES = 100
+SPATIAL_AXES = {"table": 1, "text": 1, "signal": 1, "image": 2, "volume": 3}  # how many, besides the channels
+MAX_FEATURES = 100  # a longer vector is not taken for a row of a table
 
 
 def is_flat(shape: tuple[int, ...]) -> bool:
+    """Tell whether at most one axis is longer than 1."""
     return bool(np.prod(shape) == max(shape, default=1))
 
 
 def guess_kind(shape: tuple[int, ...], whole_numbers: bool = False) -> str:
-    if len(shape) <= 1:
-        return "text" if whole_numbers and shape else "table" if np.prod(shape) <= MAX_FEATURES else "signal"
-    short, long = min(shape), max(shape)
+    """Return "table", "text", "signal", "image" or "volume". A vector of whole numbers is taken for token ids."""
+    if len(shape) == 0:
+        return "table"
+    if len(shape) == 1:
+        if whole_numbers:
+            return "text"
+        return "table" if shape[0] <= MAX_FEATURES else "signal"
+    shortest = min(shape)
+    longest = max(shape)
+    has_no_channel_axis = shortest > 16 and longest < 3 * shortest
     if len(shape) == 2:
-        return "image" if short == long >= 8 or (short > 16 and long < 3 * short) else "signal"
+        is_square = shortest == longest and shortest >= 8
+        return "image" if is_square or has_no_channel_axis else "signal"
     if len(shape) == 3:
-        return "volume" if short > 16 and long < 3 * short else "image"
+        return "volume" if has_no_channel_axis else "image"
     if len(shape) == 4:
         return "volume"
     raise Error(f"There is no picture for samples of shape {shape}. Sum the relevance down to at most four axes.")
 
 
-def channels_last(array: np.ndarray, kind: str, channel_axis: int | None) -> np.ndarray:
-    """The sample with its channels in the last axis, which is added if it has none."""
+def channels_last(array: np.ndarray, kind: str, channel_axis: int | None = None) -> np.ndarray:
+    """Return the sample with its channels in the last axis, which is added if it has none."""
     rank = SPATIAL_AXES[kind]
     if array.ndim == rank and channel_axis is None:
         return array[..., None]
@@ -41,9 +53,13 @@ def channels_last(array: np.ndarray, kind: str, channel_axis: int | None) -> np.
 
 
 def guess_channel_axis(shape: tuple[int, ...]) -> int:
-    """The last axis, as is usual in Keras, unless the shape leaves little doubt that it is the first."""
+    """Return the last axis, as is usual in Keras, unless the shape leaves little doubt that it is the first."""
+    first, *others = shape
     if len(shape) == 2:
-        return 0 if shape[0] <= 32 and shape[1] > 128 else -1
-    rest = shape[1:]
-    is_clip = len(rest) == 3 and rest[1] == rest[2] > 16
-    return 0 if shape[0] <= 4 < min(rest) and (max(rest) < 4 * min(rest) or is_clip) else -1
+        return 0 if first <= 32 and others[0] > 128 else -1
+    only_first_is_short = first <= 4 < min(others)
+    if not only_first_is_short:
+        return -1
+    others_are_alike = max(others) < 4 * min(others)
+    is_video = len(others) == 3 and others[1] == others[2] > 16  # a few frames, each a square
+    return 0 if others_are_alike or is_video else -1

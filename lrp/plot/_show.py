@@ -1,4 +1,7 @@
-"""Explanations and ledgers as figures for pyplot, and as PNG data for notebooks, which pyplot never sees."""
+"""Draw explanations, ledgers and generations: as figures for pyplot, or as PNG data for a notebook.
+
+Pyplot never sees the figures behind the PNG data.
+"""
 
 import io
 from collections.abc import Mapping
@@ -11,10 +14,10 @@ from matplotlib.figure import Figure
 
 from lrp._base.errors import Error
 from lrp._results import Explanation, Generation, Ledger
-from lrp.plot._figure import Canvas, Size, Title
+from lrp.plot._figure import Canvas, SizeInInches, Title
 from lrp.plot._generation import draw_generation
+from lrp.plot._labels import HeadingKey
 from lrp.plot._layout import draw_maps
-from lrp.plot._panels import Key
 from lrp.plot._waterfall import draw_waterfall
 
 
@@ -42,10 +45,10 @@ def heatmap(explanation: Explanation | np.ndarray, **options: Any) -> Figure:
         feature_names, top: for tables. A DataFrame brings its names. Those beyond the `top` strongest share one bar.
         tokens: for text. A list of strings for each sample, or a function from id to string. Raw text needs none.
     """
-    return draw_maps({None: explanation}, managed=True, **options)
+    return draw_maps({None: explanation}, use_pyplot=True, **options)
 
 
-def grid(explanations: Mapping[Key, Explanation | np.ndarray], **options: Any) -> Figure:
+def grid(explanations: Mapping[HeadingKey, Explanation | np.ndarray], **options: Any) -> Figure:
     """Draw explanations of the same samples side by side: a row per sample and a column per entry.
 
     The keys head the columns. Pass the result of `explain_classes`, or a dict by preset. Where the entries have
@@ -54,7 +57,7 @@ def grid(explanations: Mapping[Key, Explanation | np.ndarray], **options: Any) -
     """
     if not isinstance(explanations, Mapping) or not explanations:
         raise Error("A grid needs a dict from heading to explanation. Pass one such as {'auto': explanation}.")
-    return draw_maps(explanations, managed=True, **options)
+    return draw_maps(explanations, use_pyplot=True, **options)
 
 
 def ledger(
@@ -62,7 +65,7 @@ def ledger(
     *,
     top: int = 20,
     ax: Axes | None = None,
-    figsize: Size | None = None,
+    figsize: SizeInInches | None = None,
     title: Title = None,
     colorbar: bool | None = None,
 ) -> Figure:
@@ -71,7 +74,8 @@ def ledger(
     The `top` steps that change it most get a bar, in their order from the output. The rest are summed into one.
     The other options are those of `heatmap`.
     """
-    return draw_waterfall(ledger, Canvas(ax, figsize, title, colorbar), top)
+    canvas = Canvas(ax=ax, figsize=figsize, title=title, colorbar=colorbar)
+    return draw_waterfall(ledger, canvas, top=top)
 
 
 def generation(
@@ -80,31 +84,37 @@ def generation(
     limit: float | None = None,
     cmap: str | Colormap | None = None,
     ax: Axes | None = None,
-    figsize: Size | None = None,
+    figsize: SizeInInches | None = None,
     title: Title = None,
     colorbar: bool | None = None,
 ) -> Figure:
-    return draw_generation(generation, Canvas(ax, figsize, title, colorbar), limit, cmap)
+    """Draw a row for each token of an answer over a column for each token before it. This is `Generation.plot`."""
+    canvas = Canvas(ax=ax, figsize=figsize, title=title, colorbar=colorbar)
+    return draw_generation(generation, canvas, limit=limit, cmap=cmap)
 
 
-def maps_png(explanations: Mapping[Key, Explanation], max_samples: int) -> bytes | None:
+def maps_png(explanations: Mapping[HeadingKey, Explanation], max_samples: int) -> bytes | None:
+    """Return the picture that a notebook displays for explanations, or None if they cannot be drawn."""
     try:
-        return _png(draw_maps(explanations, managed=False, max_samples=max_samples))
+        return _png(draw_maps(explanations, use_pyplot=False, max_samples=max_samples))
     except Error:
         return None  # the notebook shows the text form; `plot()` says what is wrong
 
 
 def ledger_png(ledger: Ledger) -> bytes:
-    return _png(draw_waterfall(ledger, Canvas(managed=False)))
+    """Return the picture that a notebook displays for a ledger."""
+    return _png(draw_waterfall(ledger, Canvas(use_pyplot=False)))
 
 
 def generation_png(generation: Generation) -> bytes | None:
+    """Return the picture that a notebook displays for a generation, or None if it cannot be drawn."""
     try:
-        return _png(draw_generation(generation, Canvas(managed=False)))
+        return _png(draw_generation(generation, Canvas(use_pyplot=False)))
     except Error:
         return None
 
 
 def _png(figure: Figure) -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100)
     return buffer.getvalue()

@@ -1,71 +1,90 @@
-"""What `in_frequency` returns: relevance over frequency, or over time and frequency."""
+"""Draw what `in_frequency` returns: relevance over frequency, or over time and frequency."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from lrp.plot._colours import Scale, robust_limit
-from lrp.plot._figure import LITERAL
-from lrp.plot._picture import Picture, Sample
-from lrp.plot._signal import Signal
+from lrp.plot._colours import ColourScale, robust_limit
+from lrp.plot._figure import PLAIN_TEXT
+from lrp.plot._picture import SampleMap, SamplePicture
+from lrp.plot._signal import SignalPicture
 
-DECIBELS = 40  # that a spectrogram of the input spans
+_DECIBELS = 40  # that a spectrogram of the input spans
 
 
-class Spectrum(Signal):
-    """One channel is bars in front of the amplitude. Several are rows, with their amplitudes as the traces."""
+class SpectrumPicture(SignalPicture):
+    """A SpectrumPicture is the picture of a signal, with frequency in the place of time.
 
-    def __init__(self, sample: Sample, *, channel_names: Sequence[str] | None = None) -> None:
-        spacing = np.asarray(sample.explanation.frequencies)[1]
-        axis = None if sample.relevance.ndim == 1 else -1
-        super().__init__(sample, channel_names=channel_names, sampling_rate=1 / spacing, channel_axis=axis)
-        self.time_label = "frequency (Hz)"
+    One channel is drawn as bars in front of the amplitude. Several are rows, with their amplitudes as the traces.
+    """
+
+    def __init__(self, sample: SampleMap, *, channel_names: Sequence[str] | None = None) -> None:
+        bin_width = np.asarray(sample.explanation.frequencies)[1]
+        channel_axis = None if sample.relevance.ndim == 1 else -1
+        super().__init__(sample, channel_names=channel_names, sampling_rate=1 / bin_width, channel_axis=channel_axis)
+        self.x_label = "frequency (Hz)"
         # Bins that share a band are added up, and a peak is what one looks for, so nothing saturates.
-        self.bands = self.bands * (np.diff(self.edges) / spacing)[:, None]
-        self.limit = self.peak = robust_limit(self.bands, 100)
-        self.has_colour_scale, self.size = self.channels > 1, (6.5, max(self.size[1], 2.3))
+        bins_per_band = np.diff(self.band_edges) / bin_width
+        self.bands = self.bands * bins_per_band[:, None]
+        self.limit = self.peak = robust_limit(self.bands, percentile=100)
+        self.has_colour_scale = self.channels > 1
+        width, height = self.size
+        self.size = (width, max(height, 2.3))
 
-    def draw(self, ax: Axes, scale: Scale) -> None:
+    def draw(self, ax: Axes, scale: ColourScale) -> None:
         if self.channels > 1:
             super().draw(ax, scale)
-            return
+        else:
+            self._draw_bars(ax, scale)
+
+    def _draw_bars(self, ax: Axes, scale: ColourScale) -> None:
         if self.traces is not None and self.traces.any():
             heights = self.traces[:, 0] * scale.limit / self.traces.max()
             ax.fill_between(self.times, heights, color="0.82", linewidth=0.8, label="amplitude of the input")
             ax.legend(loc="upper right", frameon=False)
         values = self.bands[:, 0]
-        colours = scale.colours(0.7 * scale.limit * np.sign(values))
-        widths = np.diff(self.edges)
-        ax.bar(self.edges[:-1] + widths / 2, values, 0.6 * widths, color=colours, edgecolor=colours, linewidth=0.6)
+        colours = scale.sign_colours(values)
+        widths = np.diff(self.band_edges)
+        centres = self.band_edges[:-1] + widths / 2
+        ax.bar(centres, values, width=0.6 * widths, color=colours, edgecolor=colours, linewidth=0.6)
         ax.axhline(0, color="0.5", linewidth=0.8)
-        ax.set_ylim(1.05 * max(min(values.min(), 0), -scale.limit), 1.05 * scale.limit)
-        ax.set_ylabel(f"relevance of {self.names[0]}" if self.names else "relevance", **LITERAL)
+        lowest = np.clip(values.min(), -scale.limit, 0)
+        ax.set_ylim(1.05 * lowest, 1.05 * scale.limit)
+        ax.set_ylabel(f"relevance of {self.channel_names[0]}" if self.channel_names else "relevance", **PLAIN_TEXT)
         ax.spines[["top", "right"]].set_visible(False)
-        self._label_time(ax)
+        self._label_x_axis(ax)
 
 
-class Spectrogram(Picture):
-    """The relevance summed over the channels, beside the input's power."""
+class SpectrogramPicture(SamplePicture):
+    """A SpectrogramPicture shows the relevance summed over the channels, beside the input's power."""
 
-    def __init__(self, sample: Sample) -> None:
-        def summed(array: np.ndarray) -> np.ndarray:
-            return np.atleast_3d(array).sum(-1).T
+    def __init__(self, sample: SampleMap) -> None:
+        self.relevance = _frequencies_by_times(sample.relevance)
+        self.power = None if sample.inputs is None else _frequencies_by_times(sample.inputs**2)
+        self.limit = self.peak = robust_limit(self.relevance, percentile=100)
+        self.has_input_panel = self.power is not None
+        self.size = (4.2, 2.8)
 
-        self.relevance = summed(sample.relevance)
-        self.power = None if sample.inputs is None else summed(sample.inputs**2)
-        self.limit = self.peak = robust_limit(self.relevance, 100)
-        self.has_input_panel, self.size = self.power is not None, (4.2, 2.8)
-        times, frequencies = np.asarray(sample.explanation.times), np.asarray(sample.explanation.frequencies)
-        half_window, half_bin = 0.5 / frequencies[1], frequencies[1] / 2
+        times = np.asarray(sample.explanation.times)
+        frequencies = np.asarray(sample.explanation.frequencies)
+        bin_width = frequencies[1]
+        half_window = 0.5 / bin_width
+        half_bin = bin_width / 2
         self.extent = (times[0] - half_window, times[-1] + half_window, -half_bin, frequencies[-1] + half_bin)
 
-    def draw(self, ax: Axes, scale: Scale) -> None:
-        ax.imshow(self.relevance, origin="lower", aspect="auto", extent=self.extent, **scale.style)
+    def draw(self, ax: Axes, scale: ColourScale) -> None:
+        ax.imshow(self.relevance, origin="lower", aspect="auto", extent=self.extent, **scale.keywords)
         ax.set(xlabel="time (s)", ylabel="frequency (Hz)")
 
     def draw_input(self, ax: Axes) -> None:
         power = np.asarray(self.power)
-        level = 10 * np.log10(np.maximum(power / (power.max() or 1), 10 ** (-DECIBELS / 10)))
-        ax.imshow(level, cmap="gray_r", vmin=-DECIBELS, vmax=0, origin="lower", aspect="auto", extent=self.extent)
+        loudest = power.max() or 1  # a silent signal has no power to divide by
+        decibels = 10 * np.log10(np.maximum(power / loudest, 10 ** (-_DECIBELS / 10)))
+        ax.imshow(decibels, cmap="gray_r", vmin=-_DECIBELS, vmax=0, origin="lower", aspect="auto", extent=self.extent)
         ax.set(xlabel="time (s)", ylabel="frequency (Hz)")
+
+
+def _frequencies_by_times(array: np.ndarray) -> np.ndarray:
+    """Sum an array of times x frequencies over its channels, if it has any, and transpose it."""
+    return np.atleast_3d(array).sum(-1).T

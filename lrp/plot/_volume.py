@@ -1,6 +1,7 @@
-"""Volumes: three orthogonal slices or a montage, with the relevance over the input."""
+"""Draw the relevance of a volume, as slices through it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,17 +9,43 @@ from matplotlib.patches import Rectangle
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_axis, checked_count, checked_positive
-from lrp.plot._colours import Scale, robust_limit, stretched
-from lrp.plot._picture import Picture, Sample
+from lrp.plot._colours import ColourScale, robust_limit
+from lrp.plot._input_colours import stretched
+from lrp.plot._picture import SampleMap, SamplePicture
 from lrp.plot._shapes import channels_last
 
-MONTAGE_COLUMNS = 6
+_MONTAGE_COLUMNS = 6
 
 
-class Volume(Picture):
+class VolumeSlice(NamedTuple):
+    """A VolumeSlice is the plane of a volume at one position along one axis."""
+
+    axis: int
+    position: int
+
+    @property
+    def caption(self) -> str:
+        return f"{'ijk'[self.axis]} = {self.position}"
+
+    def of(self, volume: np.ndarray) -> np.ndarray:
+        return volume.take(self.position, self.axis)
+
+
+class _SliceBox(NamedTuple):
+    """A _SliceBox is where a slice is drawn, in the units of `spacing` and the order of Matplotlib's `extent`."""
+
+    left: float
+    right: float
+    bottom: float
+    top: float
+
+
+class VolumePicture(SamplePicture):
+    """A VolumePicture shows three orthogonal slices or a montage of parallel ones, with relevance over the input."""
+
     def __init__(
         self,
-        sample: Sample,
+        sample: SampleMap,
         *,
         spacing: Sequence[float] = (1, 1, 1),
         at: Sequence[int] | None = None,
@@ -27,79 +54,82 @@ class Volume(Picture):
         origin: str = "lower",
         channel_axis: int | None = None,
     ) -> None:
-        def spatial(array: np.ndarray) -> np.ndarray:
-            return channels_last(array, "volume", channel_axis).sum(-1, dtype=float)
-
-        self.relevance = spatial(sample.relevance)
-        self.anatomy = None if sample.inputs is None else stretched(spatial(sample.inputs))
+        self.relevance = _sum_of_channels(sample.relevance, channel_axis)
+        self.anatomy = None  # the input, from 0 to 1
+        if sample.inputs is not None:
+            self.anatomy = stretched(_sum_of_channels(sample.inputs, channel_axis))
         shape = self.relevance.shape
         if np.shape(spacing) != (3,):
             raise Error(f"`spacing` is {spacing!r}. Pass the size of a voxel along each of the three axes.")
         if origin not in ("lower", "upper"):
             raise Error(f"`origin` is {origin!r}. Pass 'lower' for NIfTI's axis order, or 'upper' for stacked images.")
         self.lengths = np.array([checked_positive("spacing", step) for step in spacing]) * shape
-        self.transposed = origin == "lower"
+        self.has_nifti_order = origin == "lower"
 
-        if montage is None:
-            self.cuts = list(enumerate(_strongest(spatial(sample.focus)) if at is None else _checked_voxel(at, shape)))
+        if montage is not None:
+            if at is not None:
+                raise Error("`at` places the three orthogonal slices, which a montage does not have. Leave one out.")
+            self.slices = _parallel_slices(shape, checked_axis("axis", axis, shape), checked_count("montage", montage))
         elif at is not None:
-            raise Error("`at` places the three orthogonal slices, which a montage does not have. Leave one out.")
+            self.slices = _slices_through(_checked_voxel(at, shape))
         else:
-            axis = checked_axis("axis", axis, shape)
-            count = min(checked_count("montage", montage), shape[axis])
-            self.cuts = [(axis, int((index + 0.5) * shape[axis] / count)) for index in range(count)]
+            self.slices = _slices_through(_strongest_voxel(_sum_of_channels(sample.focus, channel_axis)))
 
-        shown = np.concatenate([self.relevance.take(index, axis).ravel() for axis, index in self.cuts])
+        visible = np.concatenate([volume_slice.of(self.relevance).ravel() for volume_slice in self.slices])
         # A montage may miss all that matters; judged by its slices alone, their noise would look strong.
-        self.limit = max(robust_limit(shown) if shown.any() else 0, robust_limit(self.relevance, 99.9))
-        self.peak = np.abs(shown).max()
+        self.limit = robust_limit(self.relevance, percentile=99.9)
+        if visible.any():
+            self.limit = max(self.limit, robust_limit(visible))
+        self.peak = np.abs(visible).max()
         self.has_input_panel = self.anatomy is not None and montage is None
-        self.boxes, self.width, self.height = self._arrange()
-        inches = 5.0 if montage is None else 1.4 * min(len(self.cuts), MONTAGE_COLUMNS)
+
+        self.boxes, self.height = _arrange([self._size_of(volume_slice) for volume_slice in self.slices])
+        self.width = max(box.right for box in self.boxes)
+        inches = 5.0 if montage is None else 1.4 * min(len(self.slices), _MONTAGE_COLUMNS)
         self.size = (inches, float(np.clip(inches * self.height / self.width, 1, 12)))
 
-    def _arrange(self) -> tuple[list[tuple[float, float, float, float]], float, float]:
-        """Each slice's (left, right, bottom, top) in the units of `spacing`, and the size of the whole."""
-        sides = [np.delete(self.lengths, axis)[:: 1 if self.transposed else -1] for axis, _ in self.cuts]
-        tallest = max(height for _, height in sides)
-        gap = 0.03 * max(width for width, _ in sides)
-        pitch = tallest + gap * (8 if len(sides) > 3 else 5)  # leaves room for the captions
-        boxes, left = [], 0.0
-        for number, (width, height) in enumerate(sides):
-            row, column = divmod(number, MONTAGE_COLUMNS)
-            left = left if column else 0.0
-            bottom = -row * pitch - tallest
-            boxes.append((left, left + width, bottom, bottom + height))
-            left += width + gap
-        return boxes, max(box[1] for box in boxes), (row + 1) * pitch
-
-    def _slice(self, volume: np.ndarray, axis: int, index: int) -> np.ndarray:
-        plane = volume.take(index, axis)
-        return plane.T[::-1] if self.transposed else plane
-
-    def draw(self, ax: Axes, scale: Scale) -> None:
+    def draw(self, ax: Axes, scale: ColourScale) -> None:
         self.draw_input(ax)
-        for (axis, index), box in zip(self.cuts, self.boxes, strict=True):
-            relevance = self._slice(self.relevance, axis, index)
+        for volume_slice, box in zip(self.slices, self.boxes, strict=True):
+            relevance = self.upright(volume_slice.of(self.relevance))
             opacity = None if self.anatomy is None else scale.opacity(relevance)
-            ax.imshow(relevance, alpha=opacity, extent=box, **scale.style)
+            ax.imshow(relevance, alpha=opacity, extent=box, **scale.keywords)
 
     def draw_input(self, ax: Axes) -> None:
         ax.set(xlim=(0, self.width), ylim=(-self.height, 0))
         ax.set_axis_off()
-        for (axis, index), box in zip(self.cuts, self.boxes, strict=True):
-            left, right, bottom, top = box
+        for volume_slice, box in zip(self.slices, self.boxes, strict=True):
             if self.anatomy is not None:
-                ax.imshow(self._slice(self.anatomy, axis, index), cmap="gray", vmin=0, vmax=1, extent=box)
-            width, height = right - left, top - bottom
-            ax.add_patch(Rectangle((left, bottom), width, height, fill=False, ec="0.75", lw=0.6, clip_on=False))
-            caption, below = f"{'ijk'[axis]} = {index}", ((left + right) / 2, bottom)
-            ax.annotate(caption, below, (0, -3), textcoords="offset points", ha="center", va="top", size="small")
+                ax.imshow(self.upright(volume_slice.of(self.anatomy)), cmap="gray", vmin=0, vmax=1, extent=box)
+            _outline(ax, box, volume_slice.caption)
+
+    def upright(self, plane: np.ndarray) -> np.ndarray:
+        """Return a slice as an image: its rows run from the top down."""
+        return plane.T[::-1] if self.has_nifti_order else plane
+
+    def _size_of(self, volume_slice: VolumeSlice) -> tuple[float, float]:
+        """Return the width and height of an upright slice, in the units of `spacing`."""
+        first, second = np.delete(self.lengths, volume_slice.axis)
+        return (first, second) if self.has_nifti_order else (second, first)
 
 
-def _strongest(strength: np.ndarray) -> tuple[int, ...]:
-    """The centre of the strongest neighbourhood, so that a lone voxel does not outweigh a region."""
-    for axis in (0, 1, 2):
+def _sum_of_channels(array: np.ndarray, channel_axis: int | None) -> np.ndarray:
+    return channels_last(array, "volume", channel_axis).sum(-1, dtype=float)
+
+
+def _slices_through(voxel: tuple[int, ...]) -> list[VolumeSlice]:
+    return [VolumeSlice(axis, position) for axis, position in enumerate(voxel)]
+
+
+def _parallel_slices(shape: tuple[int, ...], axis: int, count: int) -> list[VolumeSlice]:
+    """Return at most `count` slices, evenly spread along the axis."""
+    count = min(count, shape[axis])
+    return [VolumeSlice(axis, int((number + 0.5) * shape[axis] / count)) for number in range(count)]
+
+
+def _strongest_voxel(strength: np.ndarray) -> tuple[int, ...]:
+    """Return the centre of the strongest neighbourhood, so that a lone voxel does not outweigh a region."""
+    for axis in (0, 1, 2):  # smooths with the weights 1, 2, 1
         padded = np.pad(np.moveaxis(strength, axis, 0), [(1, 1), (0, 0), (0, 0)])
         strength = np.moveaxis(padded[:-2] + 2 * padded[1:-1] + padded[2:], 0, axis)
     if not strength.any():
@@ -112,3 +142,30 @@ def _checked_voxel(at: Sequence[int], shape: tuple[int, ...]) -> tuple[int, ...]
     if voxel.shape != (3,) or voxel.dtype.kind not in "iu" or (voxel < 0).any() or (voxel >= shape).any():
         raise Error(f"`at={at!r}` is not a voxel of a volume of shape {shape}. Pass three whole indices inside it.")
     return tuple(voxel.tolist())
+
+
+def _arrange(sizes: list[tuple[float, float]]) -> tuple[list[_SliceBox], float]:
+    """Place slices of these widths and heights in rows, from 0 downwards. Return their boxes and the total height."""
+    tallest = max(height for _, height in sizes)
+    gap = 0.03 * max(width for width, _ in sizes)
+    caption_height = gap * (8 if len(sizes) > 3 else 5)
+    row_height = tallest + caption_height
+    boxes = []
+    left = 0.0
+    for number, (width, height) in enumerate(sizes):
+        row, column = divmod(number, _MONTAGE_COLUMNS)
+        if column == 0:
+            left = 0.0
+        bottom = -row * row_height - tallest
+        boxes.append(_SliceBox(left=left, right=left + width, bottom=bottom, top=bottom + height))
+        left += width + gap
+    return boxes, (row + 1) * row_height
+
+
+def _outline(ax: Axes, box: _SliceBox, caption: str) -> None:
+    """Draw a thin frame around a slice, with a caption below it."""
+    width = box.right - box.left
+    height = box.top - box.bottom
+    ax.add_patch(Rectangle((box.left, box.bottom), width, height, fill=False, ec="0.75", lw=0.6, clip_on=False))
+    below = ((box.left + box.right) / 2, box.bottom)
+    ax.annotate(caption, xy=below, xytext=(0, -3), textcoords="offset points", ha="center", va="top", size="small")

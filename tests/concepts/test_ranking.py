@@ -4,7 +4,7 @@ import pytest
 
 import lrp
 from lrp.concepts import _features
-from lrp.concepts._views import conditioned, crop
+from lrp.concepts._views import explain_through_channel, relevant_box
 
 
 def test_top_samples_have_the_largest_shares_however_the_store_is_cut(maps, x, monkeypatch):
@@ -24,9 +24,9 @@ def test_bad_questions_are_refused(maps, arguments, message):
 
 
 def test_a_concept_is_cropped_to_where_its_channel_looks(maps, model, x):
-    red = conditioned(maps, model, "conv", 0, [190])
+    red = explain_through_channel(maps, model, layer="conv", channel=0, rows=[190])
     np.testing.assert_allclose(red.relevance, x[[190]] * [1 / 400, 0, 0], atol=1e-6)
-    assert crop(red) == (slice(12, 19), slice(0, 7))
+    assert relevant_box(red) == (slice(12, 19), slice(0, 7))
     figure = lrp.plot.concept(maps, "conv", 0, model, k=2)
     drawn = [ax for ax in figure.axes if ax.get_title().startswith("sample")]
     rows = lrp.concepts.top_samples(maps, "conv", 0, k=2)
@@ -48,7 +48,11 @@ def test_a_concept_shows_whole_texts_with_the_relevance_that_each_has_alone(tmp_
     model = keras.Sequential([keras.Input((), dtype="string"), *stack])
     model.set_weights([np.array([[0.0, 0], [0, 0], [6, 0], [0, 1]]), np.ones((2, 1)), np.zeros(1)])
     maps = lrp.export(model, np.array(["good", "good so so"]), tmp_path / "maps", rules=lrp.rules.Z(), layers="mean")
-    np.testing.assert_allclose(conditioned(maps, model, "mean", 0, [0, 1]).relevance, [[6, 0, 0], [2, 0, 0]], 1e-5)
+    np.testing.assert_allclose(
+        explain_through_channel(maps, model, layer="mean", channel=0, rows=[0, 1]).relevance,
+        [[6, 0, 0], [2, 0, 0]],
+        1e-5,
+    )
     drawn = [text.get_text().strip() for ax in lrp.plot.concept(maps, "mean", 0, model).axes for text in ax.texts]
     assert drawn == ["good", "good", "so", "so"]
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import lrp
-from lrp.concepts import _strategies
-from lrp.concepts._features import describe
+from lrp.concepts import _clustering, _strategies
+from lrp.concepts._features import feature_vectors
 
 
 def test_the_spot_is_a_strategy_of_its_own_and_the_odd_picture_an_outlier(maps):
@@ -25,23 +25,23 @@ def test_channels_keep_the_spot_apart(maps):
 
 @pytest.mark.parametrize("sizes", [[1], [2], [9], [150], [100, 40], [500, 200, 60, 40]])
 def test_as_many_strategies_are_found_as_there_are_blobs(sizes, monkeypatch):
-    monkeypatch.setattr(_strategies, "_MOST_FITTED", 400)
+    monkeypatch.setattr(_clustering, "_MAX_FITTED", 400)
     blob = np.repeat(np.arange(len(sizes)), sizes)
     features = 8 * np.eye(20)[blob] + np.random.default_rng(0).normal(size=(len(blob), 20))
-    found = _strategies.find(None, 7 + np.arange(len(blob)), features.astype("float32"))
+    found = _strategies.find_strategies(None, 7 + np.arange(len(blob)), features.astype("float32"))
     np.testing.assert_array_equal(found.cluster, blob)
     np.testing.assert_array_equal(blob[found.prototypes - 7], np.arange(len(sizes)))
 
 
 def test_equal_samples_are_one_strategy():
-    found = _strategies.find(None, np.arange(50), np.zeros((50, 4), "float32"))
+    found = _strategies.find_strategies(None, np.arange(50), np.zeros((50, 4), "float32"))
     assert not found.cluster.any()
     assert np.isfinite(found.outlier).all()
 
 
 def test_samples_that_hardly_differ_are_one_strategy():
     features = np.random.default_rng(0).normal(0, 1e-4, (60, 2)) + np.repeat([[0.99, 0.01], [0.98, 0.02]], 30, 0)
-    assert not _strategies.find(None, np.arange(60), features).cluster.any()
+    assert not _strategies.find_strategies(None, np.arange(60), features).cluster.any()
 
 
 def test_texts_are_compared_by_their_words_and_wide_tables_keep_their_distances(tmp_path):
@@ -50,20 +50,20 @@ def test_texts_are_compared_by_their_words_and_wide_tables_keep_their_distances(
     model = keras.Sequential([keras.Input((), dtype="string"), *stack])
     model.set_weights([np.array([[0.0], [0], [1], [1]]), np.ones((1, 1)), np.zeros(1)])
     texts = lrp.export(model, np.array(["good film", "film good", "fine film"]), tmp_path / "texts")
-    first, moved, other = describe(texts, np.arange(3), None)
+    first, moved, other = feature_vectors(texts, np.arange(3), None)
     assert (first.tolist(), first @ other) == (moved.tolist(), 0)
 
     x = np.random.default_rng(0).normal(size=(2, 600))
     model = keras.Sequential([keras.Input((600,)), keras.layers.Identity(name="same"), keras.layers.Dense(1)])
     wide = lrp.export(model, x, tmp_path / "wide", layers="same")
     shares = wide[:].relevance / abs(wide[:].relevance).sum(1, keepdims=True)
-    narrow = describe(wide, np.arange(2), "same")
+    narrow = feature_vectors(wide, np.arange(2), "same")
     assert narrow.shape == (2, 256)
     assert np.linalg.norm(np.diff(narrow, axis=0)) == pytest.approx(np.linalg.norm(np.diff(shares, axis=0)), rel=0.2)
 
 
 def found_in(features):
-    return _strategies.find(None, np.arange(len(features)), features.astype("float32"))
+    return _strategies.find_strategies(None, np.arange(len(features)), features.astype("float32"))
 
 
 @pytest.mark.parametrize("copies", [[12] * 91, [60] + [1] * 90, [1] * 90 + [5]], ids=["all", "a usual one", "the odd"])

@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 import lrp
 from lrp._cli.commands import app
-from lrp._report import album, reading, survey
-from lrp._report.pictures import LEVELS, PALETTE, Painter
+from lrp._report import findings, reading, selection
+from lrp._report.encoding import LEVELS, PALETTE, PictureEncoder
 from tests.export.models import snapshot
 from tests.report import kinds
 from tests.report.conftest import BROKEN, FOOLED, MARKED, NAMES, content, file_name
@@ -67,7 +67,7 @@ def test_a_shortcut_in_most_of_a_class_leads_too(model, x):
 
 def test_runners_up_are_no_finding(model, x):
     maps = lrp.export(model, x, "maps.zarr", rules=lrp.rules.Z(), layers="colours", top=2)
-    (found := survey.Survey(maps, "colours")).explore()
+    (found := findings.Findings(maps, "colours")).find_strategies_and_concepts()
     assert [sorted(each.rows // 2) for each in found.suspects] == [list(MARKED)]
 
 
@@ -108,7 +108,7 @@ def test_each_picture_is_that_of_its_sample_strategy_or_concept(written, maps, m
 
 def test_concepts_are_those_of_the_library_however_the_store_is_cut(maps, monkeypatch):
     monkeypatch.setattr("lrp.concepts._features._VALUES_AT_ONCE", 3 * 25)
-    (found := survey.Survey(maps, "colours")).explore()
+    (found := findings.Findings(maps, "colours")).find_strategies_and_concepts()
     for channel, rows in found.top_samples.items():
         expected = lrp.concepts.top_samples(maps, "colours", channel, k=len(rows))
         shares = (values := maps.channels["colours"][:])[:, channel] / np.abs(values).sum(1)
@@ -118,8 +118,8 @@ def test_concepts_are_those_of_the_library_however_the_store_is_cut(maps, monkey
 
 
 def test_it_says_what_it_left_out_and_keeps_the_findings(maps, monkeypatch):
-    monkeypatch.setattr(album, "MOST_BYTES", 12_000)
-    monkeypatch.setattr(reading, "READ_BYTES", 64 * 2 * 12 * 12 * 3 * 4)
+    monkeypatch.setattr(selection, "_MAX_PICTURE_BYTES", 12_000)
+    monkeypatch.setattr(reading, "_BUDGET_BYTES", 64 * 2 * 12 * 12 * 3 * 4)
     page, _, model, pictures = content(lrp.report(maps, "report.html"))
     drawn = {int(key) for key in pictures if key.isdecimal()}
     assert len(page.find(id="data-pictures").string) < 12_500
@@ -191,7 +191,7 @@ def test_texts_get_their_concepts_maps_though_padding_changes_the_answer():
 
 
 def painted(relevance, inputs=None, **options):
-    return Painter(options).paint(
+    return PictureEncoder(options).encode(
         lrp.Explanation(relevance[None], np.ones(1), np.zeros(1, int), inputs and inputs[0][None])
     )[0]
 

@@ -1,0 +1,51 @@
+"""Turn the user's names, tokens and values into text for a picture."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import TypeVar
+
+from lrp._base.errors import Error
+
+HeadingKey = TypeVar("HeadingKey")  # a key of the user's dict, which heads a column or names a curve
+ClassNames = Sequence[str] | Mapping[int, str]
+
+# What a unit of the model's output is called, for the heads whose units are no classes.
+UNIT_NAMES: dict[str | None, str] = {"regression": "output", "multilabel": "label"}
+
+
+def target_name(target: int, head: str | None, class_names: ClassNames | None) -> str:
+    """Return the user's name for the explained class, or else its number, as in "target 3"."""
+    if class_names is None:
+        return f"{UNIT_NAMES.get(head, 'target')} {target}"
+    try:
+        return str(class_names[target])
+    except (LookupError, TypeError):
+        raise Error(f"`class_names` has no name for class {target}. Pass a list or dict of all classes.") from None
+
+
+def checked_names(option: str, names: object, count: int) -> list[str]:
+    """Return the value of an option as a list of `count` names. A lone name needs no list."""
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if len(listed) != count:
+        raise Error(f"`{option}` has {len(listed)} entries, but the sample has {count}. Pass one name for each.")
+    return [str(name) for name in listed]
+
+
+def value_label(value: object, digits: int) -> str:
+    """Return an input's value as text. The value is a number, or a string that the model looks up."""
+    if isinstance(value, Real):
+        return f"{float(value):.{digits}g}"
+    return printable(value)
+
+
+def shortened(text: str, length: int = 30) -> str:
+    """Cut off the end of a long label, which would leave no room for the chart."""
+    if len(text) <= length:
+        return text
+    return text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def printable(token: object) -> str:
+    """Return a token as text, with line breaks and other invisible characters spelt as in a Python string."""
+    text = token.decode(errors="replace") if isinstance(token, bytes) else str(token)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
