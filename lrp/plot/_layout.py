@@ -187,7 +187,7 @@ class _PanelGrid:
         cells_per_line = self.arrangement.cells_per_line
         shrink = np.clip(_PAGE_WIDTH / (panel_width * cells_per_line), 0.75, 1)
 
-        if canvas.figsize:
+        if canvas.figsize is not None:
             self.title_width = _title_characters(inches=canvas.figsize[0] / cells_per_line)
         else:
             self.title_width = _title_characters(inches=panel_width * shrink * font_enlargement())

@@ -67,3 +67,8 @@ def test_given_axes_get_a_colour_bar_on_request():
     figure, axes = pyplot.subplots(1, 2)
     random_explanation(2, 8, 8, 3).plot(ax=axes, colorbar=True, limit=3)
     assert figure.axes[2].get_xlim() == (-3, 3)
+
+
+def test_the_size_may_be_an_array():
+    figure = lrp.plot.heatmap(np.ones((1, 8, 8)), figsize=np.array([4, 3]))
+    assert figure.get_size_inches().tolist() == [4, 3]
