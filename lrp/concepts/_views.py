@@ -53,7 +53,7 @@ def concept_examples(
 
     kind = kind_of(batch)
     relevance = [channels_last(sample, kind) for sample in batch.relevance]
-    inputs = [channels_last(sample, kind) for sample in explanation.inputs]
+    inputs = [channels_last(sample, kind) for sample in np.asarray(batch.values)]
     windows = _windows_of_one_size(boxes, lengths=relevance[0].shape[:-1])
     for index, window in enumerate(windows):
         relevance[index] = relevance[index][window]

@@ -61,3 +61,13 @@ def test_a_dead_channel_has_no_telling_samples(model, x, tmp_path):
     maps = lrp.export(model, x[:3] * [0, 1, 0], tmp_path / "maps", rules=lrp.rules.Z(), layers="conv")
     with pytest.raises(lrp.Error, match="Channel 0 of 'conv' has no positive relevance"):
         lrp.concepts.top_samples(maps, "conv", 0)
+
+
+def test_a_concept_is_drawn_for_a_model_that_takes_its_only_input_in_a_dict(x, tmp_path):
+    image = keras.Input((20, 20, 3), name="image")
+    convolution = keras.layers.Conv2D(1, 1, kernel_initializer="ones", name="conv")
+    pooled = keras.layers.GlobalAveragePooling2D()(convolution(image))
+    model = keras.Model({"image": image}, keras.layers.Dense(2, kernel_initializer="ones")(pooled))
+    maps = lrp.export(model, {"image": x[:3]}, tmp_path / "maps", rules=lrp.rules.Z(), layers="conv")
+    titles = [ax.get_title() for ax in lrp.plot.concept(maps, "conv", 0, model, k=2).axes]
+    assert sum("cropped at" in title for title in titles) == titles.count("input") == 2
