@@ -1,4 +1,8 @@
-"""Loading a model from a file, without running code from it."""
+"""Load a model from a file, without running code from it.
+
+`files` tells what a file is. `keras3` then loads it with Keras's own reader, or `keras2` rebuilds it layer by layer.
+Both get every class and function from `allow_list`. Keras is imported late, so that a wrong path is answered at once.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,11 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error, explained
+from lrp._io.models.advice import CUSTOM_OBJECTS, TRUST
 from lrp._io.models.files import ModelFile, identify, release
-from lrp._io.models.fixes import CUSTOM_OBJECTS, TRUST
 from lrp._io.models.modules import import_module
 
 if TYPE_CHECKING:
@@ -45,7 +49,7 @@ def load_model(
         trust: allow the file to run code, such as a `Lambda` layer's, and to read other files.
     """
     file = identify(path, trust=trust, weights=weights)
-    objects = _by_name(custom_objects)
+    objects = _custom_objects_by_name(custom_objects)
 
     import keras
 
@@ -54,22 +58,23 @@ def load_model(
     except Error as error:
         raise Error(f"{file.path} (from Keras {file.version}): {error}") from error
     except Exception as error:
-        raise Error(_diagnosis(file, error, keras.__version__)) from error
+        raise Error(_describe_failure(file, error, keras.__version__)) from error
 
 
 def _load(file: ModelFile, objects: dict[str, object]) -> keras.Model:
+    """Load a model of any release, with the masks and the loss that it had then."""
     import keras
 
+    from lrp._io.models.allow_list import AllowList
     from lrp._io.models.keras2 import load_keras2
     from lrp._io.models.keras2_layers import keras2_hard_sigmoid
     from lrp._io.models.keras3 import load_keras3
     from lrp._io.models.losses import restore_loss
     from lrp._io.models.masks import needs_variants, use_variants
-    from lrp._io.models.names import Names
 
     # A model from Keras 2 that lrp 0.1 loaded, and that was saved again, names this activation without its package.
-    names = Names({"keras2_hard_sigmoid": keras2_hard_sigmoid} | objects, file.trust)
-    model = load_keras2(file, names) if file.release < (3,) else load_keras3(file, names)
+    allow_list = AllowList({"keras2_hard_sigmoid": keras2_hard_sigmoid} | objects, trust=file.trust)
+    model = load_keras2(file, allow_list) if file.release < (3,) else load_keras3(file, allow_list)
     if not isinstance(model, keras.Model):
         raise Error(f"it holds a {type(model).__name__}, not a model. Save a keras.Model.")
     if needs_variants(model, file.release):
@@ -78,60 +83,77 @@ def _load(file: ModelFile, objects: dict[str, object]) -> keras.Model:
     return model
 
 
-def from_tf_keras(model: Any) -> Any:
-    """A copy in Keras 3 of a model from the package tf-keras. Anything else is returned as it is."""
-    if (tf_keras := sys.modules.get("tf_keras")) is None or not isinstance(model, tf_keras.Model):
+def from_tf_keras(model: keras.Model) -> keras.Model:
+    """Return a copy in Keras 3 of a model from the package tf-keras. Anything else is returned as it is."""
+    tf_keras = sys.modules.get("tf_keras")
+    if tf_keras is None or not isinstance(model, tf_keras.Model):
         return model
-    from lrp._io.models.foreign import check_copy, stand_ins
+    from lrp._io.models.tf_keras_copy import check_copy, stand_ins
 
     with (
         explained("Copying the tf_keras model", "Port it to Keras 3."),
         tempfile.TemporaryDirectory() as folder,
     ):
         objects = stand_ins(model)
-        model.save(path := os.path.join(folder, "tf_keras_model.keras"))
+        path = os.path.join(folder, "tf_keras_model.keras")
+        model.save(path)
         copy = load_model(path, custom_objects=objects, trust=True)  # its code is running already
         check_copy(model, copy)
     return copy
 
 
-def _by_name(custom_objects: CustomObjects) -> dict[str, object]:
-    if custom_objects is None or isinstance(custom_objects, Mapping):
-        return dict(custom_objects or {})
-    if not isinstance(custom_objects, ModuleType | str | os.PathLike):
+def _custom_objects_by_name(custom_objects: CustomObjects) -> dict[str, object]:
+    """Turn any form of the argument `custom_objects` into a dict."""
+    if custom_objects is None:
+        return {}
+    if isinstance(custom_objects, Mapping):
+        return dict(custom_objects)
+    if isinstance(custom_objects, ModuleType):
+        module = custom_objects
+    elif isinstance(custom_objects, str | os.PathLike):
+        module = import_module(os.fspath(custom_objects))
+    else:
         raise Error(f"custom_objects is a {type(custom_objects).__name__}. Pass a dict by name, or a module.")
-    module = custom_objects if isinstance(custom_objects, ModuleType) else import_module(os.fspath(custom_objects))
-    return {name: value for name, value in vars(module).items() if _is_offered(value, module)}
+    return {name: member for name, member in vars(module).items() if _is_custom_object(member, module)}
 
 
-def _is_offered(value: object, module: ModuleType) -> bool:
-    """Whether a file may use this member of the module with the custom objects.
+def _is_custom_object(member: object, module: ModuleType) -> bool:
+    """Tell whether a file may use this member of the module with the custom objects.
 
     What the module merely imports from Keras must not stand in for the layers and activations of that name, and what it
     imports from Python's own library, such as `system`, is not meant for a file to call.
     """
-    home = getattr(value, "__module__", None) or ""
-    package = home.partition(".")[0]
-    return callable(value) and (home == module.__name__ or package not in {"keras", *sys.stdlib_module_names})
+    if not callable(member):
+        return False
+    defined_in = getattr(member, "__module__", None) or ""
+    package = defined_in.partition(".")[0]
+    return defined_in == module.__name__ or package not in {"keras", *sys.stdlib_module_names}
 
 
-def _diagnosis(file: ModelFile, error: Exception, keras_version: str) -> str:
-    text = re.sub(r"\x1b\[\d+m", "", str(error))
+def _describe_failure(file: ModelFile, error: Exception, keras_version: str) -> str:
+    """Turn an error from Keras or another library into a message that says what to do."""
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return f"There is no room to unpack {file.path} in {tempfile.gettempdir()}. Set TMPDIR to a larger folder."
-    if unknown := re.search(_UNKNOWN_NAME, text):
+    text = re.sub(r"\x1b\[\d+m", "", str(error))  # without the codes for bold type
+    unknown = re.search(_UNKNOWN_NAME, text)
+    if unknown:
         return f"{file.path} uses '{unknown[1]}', which is not part of Keras. {CUSTOM_OBJECTS}"
-    if missing := re.search(r"parent module (\w+)\S* cannot be imported", text):
+    missing = re.search(r"parent module (\w+)\S* cannot be imported", text)
+    if missing:
         return f"{file.path} was made with the package {missing[1]}, which cannot be imported here. Install it."
     if "arbitrary code execution" in text:
         return f"{file.path} holds code. {TRUST}"
-    cause = text.rpartition("Exception encountered: ")[2].strip().split("\n")[0][:300]
-    fix = "It may be damaged; save the model again as .keras."
+
+    # Keras wraps an error once for each layer around the faulty one, and the cause comes last.
+    innermost = text.rpartition("Exception encountered: ")[2].strip()
+    cause = innermost.split("\n")[0][:300].rstrip(".")
     if file.other_weights:
-        fix = f"Check that {file.weights.path} holds the weights of this model."
+        advice = f"Check that {file.weights.path} holds the weights of this model."
     elif file.release > release(keras_version):
-        fix = f"Install Keras {file.version}."
+        advice = f"Install Keras {file.version}."
+    else:
+        advice = "It may be damaged; save the model again as .keras."
     return (
         f"{file.path} (from Keras {file.version}) does not load in Keras {keras_version}: "
-        f"{type(error).__name__}: {cause.rstrip('.')}. {fix}"
+        f"{type(error).__name__}: {cause}. {advice}"
     )

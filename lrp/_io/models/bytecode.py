@@ -1,4 +1,4 @@
-"""The only place where bytecode from a file becomes a function."""
+"""Turn bytecode from a trusted file into a function. No other module does that."""
 
 import base64
 import marshal
@@ -7,7 +7,6 @@ import sys
 import types
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,29 +14,31 @@ import tensorflow as tf
 
 from lrp._base.errors import Error
 from lrp._io.models import bytecode_probe
-from lrp._io.models.fixes import TRUST
-from lrp._io.models.names import Names
+from lrp._io.models.advice import TRUST
+from lrp._io.models.allow_list import AllowList
 
 
-def stored_function(stored: Sequence[Any], names: Names, layer: str, setting: str = "function") -> Callable:
-    """The function that Keras stored as its code, defaults and closure, for this setting of this layer.
+def stored_function(stored: Sequence, allow_list: AllowList, layer_name: str, setting: str) -> Callable:
+    """Return the function that Keras stored as its code, defaults and closure, for this setting of this layer.
 
     A custom object that is named after the layer takes its place, and then no bytecode is read.
     """
-    stand_in = layer if setting == "function" else f"{layer}_{setting}"
-    if stand_in in names.custom_objects:
-        return names.custom_objects[stand_in]
-    if not names.trust:
-        raise Error(f"it holds code, in the layer '{layer}', which would run on loading. {TRUST}")
+    stand_in = layer_name if setting == "function" else f"{layer_name}_{setting}"
+    if stand_in in allow_list.custom_objects:
+        return allow_list.custom_objects[stand_in]
+    if not allow_list.trust:
+        raise Error(f"it holds code, in the layer '{layer_name}', which would run on loading. {TRUST}")
     code, defaults, closure = stored
     if not _is_for_this_python(code):
         raise Error(
-            f"the code of layer '{layer}' is for another version of Python. Define a function named {stand_in} "
+            f"the code of layer '{layer_name}' is for another version of Python. Define a function named {stand_in} "
             "that does the same, and pass it with --custom-objects (custom_objects= in Python)."
         )
+    # The function's globals were not stored, so it gets the modules that such code commonly uses.
+    usual_modules = {"tf": tf, "np": np, "keras": keras, "ops": keras.ops, "K": tf.keras.backend}
     return types.FunctionType(
         marshal.loads(base64.b64decode(code)),
-        {"tf": tf, "np": np, "keras": keras, "ops": keras.ops, "K": tf.keras.backend, **names.custom_objects},
+        globals=usual_modules | allow_list.custom_objects,
         argdefs=tuple(defaults or ()),
         closure=tuple(types.CellType(value) for value in closure or ()),
     )
@@ -45,6 +46,7 @@ def stored_function(stored: Sequence[Any], names: Names, layer: str, setting: st
 
 @lru_cache
 def _is_for_this_python(code: str) -> bool:
+    """Ask `bytecode_probe`, in a process of its own, whether this version of Python can run the code."""
     try:
         stored = base64.b64decode(code)
     except ValueError:  # Keras wrote no Base64 in the days of Python 3.6 and earlier

@@ -1,4 +1,4 @@
-"""A program that ends with status 0 only if its input is a function's bytecode for this version of Python.
+"""This program ends with status 0 only if its input is a function's bytecode for this version of Python.
 
 Bytecode names no version, and merely looking at that of another one can crash the interpreter. So this runs in a
 process of its own, and needs only the standard library. It never calls the function.
@@ -15,7 +15,7 @@ _ENDINGS = ("RETURN_", "RERAISE", "RAISE_", "JUMP_")
 
 
 def is_native(code: CodeType, stored: bytes) -> bool:
-    """Whether the instructions are laid out as this version's compiler does it.
+    """Tell whether the instructions are laid out as this version's compiler does it.
 
     Versions number their instructions differently, and leave different numbers of empty slots (caches) after them.
     """

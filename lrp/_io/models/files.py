@@ -1,4 +1,7 @@
-"""Telling what a model file is from its content. Needs no TensorFlow, so that mistakes are answered at once."""
+"""Tell what a model file is from its content.
+
+This needs no TensorFlow, so that mistakes are answered at once.
+"""
 
 import json
 import os
@@ -13,12 +16,15 @@ import h5py
 
 from lrp._base.errors import Error
 from lrp._base.urls import is_url, shown
-from lrp._io.models.fixes import NAME_THE_RELEASE, TRUST
+from lrp._io.models.advice import NAME_THE_RELEASE, TRUST
 from lrp._io.models.hdf5 import open_hdf5
 
 WEIGHTS = "model.weights.h5"  # inside a .keras file
 MAX_CONFIG_BYTES = 256 * 2**20
 MAX_PACKING_RATIO = 100  # Keras does not compress, and trained weights hardly shrink
+UNKNOWN_KERAS3 = (3,)  # the release of a file that does not say which Keras 3 wrote it
+
+_BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe \t\r\n"  # byte order marks and white space
 
 _SAVE_WHOLE = "Build the model in Python, call model.load_weights() on this file, then model.save('model.keras')."
 _GIVE_BOTH = (
@@ -31,26 +37,30 @@ _OTHER_FRAMEWORK = "Only Keras models can be explained: save one with model.save
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A ModelFile describes a file that holds a model's config, its weights, or both."""
+
     path: Path
     suffix: str  # the one that fits its content
     version: str  # of the Keras that wrote it
-    config: Any  # None if it holds weights only
+    config: Any  # the JSON that describes the model, or None if the file holds weights only
     backend: str = ""
-    training_config: Any = None  # what an .h5 file says about how the model was compiled
-    trust: bool = False
-    other_weights: "ModelFile | None" = None
+    training_config: object = None  # what an .h5 file says about how the model was compiled
+    trust: bool = False  # whether it may run code and read other files
+    other_weights: "ModelFile | None" = None  # the file that the user gave in place of its own weights
 
     @property
     def weights(self) -> "ModelFile":
+        """Return the file from which the weights are loaded."""
         return self.other_weights or self
 
     @property
     def release(self) -> tuple[int, ...]:
+        """Return `version` as numbers, which can be compared."""
         return release(self.version)
 
     @property
-    def loss(self) -> Any:
-        """The loss as it is stored, here or else with the weights. None if the model was not compiled."""
+    def loss(self) -> object:
+        """Return the loss as it is stored, here or else with the weights, or None if the model was not compiled."""
         config = self.config or {}
         for place in (self.training_config, config.get("compile_config"), config):  # the last is for Keras 1.0
             if isinstance(place, dict) and place.get("loss") is not None:
@@ -59,14 +69,16 @@ class ModelFile:
 
 
 def release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version))) or (3,)
+    """Return the numbers in a version of Keras, such as (2, 2, 4) for "2.2.4-tf", or else `UNKNOWN_KERAS3`."""
+    numbers = tuple(map(int, re.findall(r"\d+", version)))
+    return numbers or UNKNOWN_KERAS3
 
 
 def identify(path: str | os.PathLike, *, trust: bool, weights: str | os.PathLike | None = None) -> ModelFile:
     """Describe a file that can be loaded, or say what it is instead and what to do."""
-    file = _described(path, trust)
+    file = _describe(path, trust)
     if weights is not None:
-        file = replace(file, other_weights=_described(weights, trust))
+        file = replace(file, other_weights=_describe(weights, trust))
     if file.config is None and file.suffix != ".json":
         raise Error(f"{path} holds weights only, not the model's architecture. {_GIVE_BOTH} Or: {_SAVE_WHOLE}")
     if not isinstance(file.config, dict) or "class_name" not in file.config:
@@ -84,31 +96,34 @@ def check_local(path: str | os.PathLike) -> None:
         raise Error(f"{shown(path)} is a URL. Download the file, and give its local path.")
 
 
-def member_of(folder: Path, path: Path, trust: bool) -> Path:
-    """The path of a file in an unzipped model. Unless the model is trusted, it must not be a link out of the folder."""
+def checked_member(folder: Path, path: Path, trust: bool) -> Path:
+    """Return the path of a file in an unzipped model, and refuse a link out of the folder unless it is trusted."""
     target = path.resolve()
     # In Hugging Face's cache, all of a model's files are links into one folder, which holds nothing else.
-    store = (folder / "config.json").resolve().parent
-    if trust or target.is_relative_to(folder.resolve()) or (target.parent == store and store.name == "blobs"):
+    config_folder = (folder / "config.json").resolve().parent
+    is_in_hugging_face_cache = target.parent == config_folder and config_folder.name == "blobs"
+    if trust or target.is_relative_to(folder.resolve()) or is_in_hugging_face_cache:
         return path
     raise Error(f"{path} is a link to a file outside the model's folder, which loading would read. {TRUST}")
 
 
-def _described(path: str | os.PathLike, trust: bool) -> ModelFile:
+def _describe(path: str | os.PathLike, trust: bool) -> ModelFile:
+    """Describe one file, and turn whatever reading it raises into an `Error` that says what to do."""
     if not isinstance(path, str | os.PathLike):
         raise Error(f"A model's path is a {type(path).__name__}. Pass the path of a .keras or .h5 file.")
     check_local(path)
     try:
-        return replace(_identify(Path(path).expanduser(), trust), trust=trust)
+        return replace(_describe_by_content(Path(path).expanduser(), trust), trust=trust)
     except PermissionError as error:
         raise Error(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise Error(f"{path} is damaged or incomplete ({error}). {_COPY_AGAIN}") from error
 
 
-def _identify(path: Path, trust: bool) -> ModelFile:
+def _describe_by_content(path: Path, trust: bool) -> ModelFile:
+    """Describe a file by its first bytes. Its name serves only to say what it is if it cannot be loaded."""
     if path.is_dir():
-        return _folder(path, trust)
+        return _describe_folder(path, trust)
     if not path.is_file():
         if path.with_name(path.name + ".index").is_file():
             raise Error(f"{path} is a TensorFlow checkpoint, which holds weights only. {_SAVE_WHOLE}")
@@ -116,13 +131,14 @@ def _identify(path: Path, trust: bool) -> ModelFile:
     with path.open("rb") as stream:
         start = stream.read(64)
     if start.startswith(b"PK"):
-        return _archive(path)
+        return _describe_archive(path)
     if h5py.is_hdf5(path):
-        return _hdf5(path, trust)
-    if start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith((b"{", b'"{')):
-        return _json(path, trust)
+        return _describe_hdf5(path, trust)
+    text_start = start.replace(b"\0", b"").lstrip(_BEFORE_JSON)  # UTF-16 and UTF-32 put zeros between the characters
+    if text_start.startswith((b"{", b'"{')):
+        return _describe_json(path, trust)
     if path.name == "saved_model.pb":
-        return _folder(path.parent, trust)
+        return _describe_folder(path.parent, trust)
     if start.startswith(b"version https://git-lfs"):
         raise Error(f"{path} is a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`.")
     if path.suffix in (".index", ".ckpt", ".safetensors") or ".data-0" in path.name:
@@ -134,20 +150,26 @@ def _identify(path: Path, trust: bool) -> ModelFile:
     raise Error(f"{path} is damaged, or not a Keras model: it is no .keras archive, HDF5 or JSON. {_COPY_AGAIN}")
 
 
-def _json(path: Path, trust: bool) -> ModelFile:
+def _describe_json(path: Path, trust: bool) -> ModelFile:
+    """Describe the output of `model.to_json()`, or the config.json of an unzipped model."""
     config = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_CONFIG_BYTES else None
-    config = json.loads(config) if isinstance(config, str) else config  # from json.dump(model.to_json(), file)
+    if isinstance(config, str):  # from json.dump(model.to_json(), file)
+        config = json.loads(config)
     if not isinstance(config, dict) or "class_name" not in config:
         raise Error(f"{path} is a JSON file that does not describe a Keras model. {_GIVE_BOTH}")
-    # The config.json of an unzipped model has its version beside it, and the earliest releases wrote none.
-    beside = path.with_name("metadata.json")
+
+    # The config.json of an unzipped model has its version beside it.
+    metadata_path = path.with_name("metadata.json")
     metadata = config
-    if path.name == "config.json" and beside.is_file():
-        metadata = json.loads(member_of(path.parent, beside, trust).read_bytes())
-    return ModelFile(path, ".json", _text(metadata, "keras_version", "3" if "module" in config else "0"), config)
+    if path.name == "config.json" and metadata_path.is_file():
+        metadata = json.loads(checked_member(path.parent, metadata_path, trust).read_bytes())
+    # Without a version, the file is from Keras 3, which names modules, or from the earliest releases, which wrote none.
+    version = _metadata_text(metadata, "keras_version", default="3" if "module" in config else "0")
+    return ModelFile(path, suffix=".json", version=version, config=config)
 
 
-def _folder(path: Path, trust: bool) -> ModelFile:
+def _describe_folder(path: Path, trust: bool) -> ModelFile:
+    """Describe an unzipped `.keras` model."""
     if (path / "saved_model.pb").exists() or (path / "saved_model.pbtxt").exists():
         raise Error(
             f"{path} is a TensorFlow SavedModel, which Keras 3 can run but not look into. Save the original model "
@@ -155,44 +177,61 @@ def _folder(path: Path, trust: bool) -> ModelFile:
         )
     if not all((path / name).is_file() for name in ("config.json", "metadata.json", WEIGHTS)):
         raise Error(f"{path} is a folder, not a model. Give the path of a .keras or .h5 file.")
-    metadata = json.loads(member_of(path, path / "metadata.json", trust).read_bytes())
-    config = json.loads(member_of(path, path / "config.json", trust).read_bytes())
-    return ModelFile(path, ".keras", _version(metadata), config)
+    metadata = json.loads(checked_member(path, path / "metadata.json", trust).read_bytes())
+    config = json.loads(checked_member(path, path / "config.json", trust).read_bytes())
+    return ModelFile(path, suffix=".keras", version=_version(metadata), config=config)
 
 
-def _archive(path: Path) -> ModelFile:
+def _describe_archive(path: Path) -> ModelFile:
+    """Describe a `.keras` file, which is a zip archive."""
     with zipfile.ZipFile(path) as archive:
         if "config.json" not in archive.namelist():
             raise Error(f"{path} is a zip archive with no Keras model in it. {_OTHER_FRAMEWORK}")
-        unpacked = sum(member.file_size for member in archive.infolist())
-        described = sum(archive.getinfo(name).file_size for name in ("metadata.json", "config.json"))
-        if described > MAX_CONFIG_BYTES or unpacked > max(MAX_CONFIG_BYTES, MAX_PACKING_RATIO * path.stat().st_size):
-            raise Error(
-                f"{path} unpacks to {unpacked / 2**20:,.0f} MiB. The limit is {MAX_PACKING_RATIO} times the file's "
-                f"size, and {MAX_CONFIG_BYTES >> 20} MiB for the model's description. Save the model again."
-            )
-        if damaged := archive.testzip():  # Keras reads weights without checking them
-            raise Error(f"{path} is damaged: the checksum of {damaged} is wrong. {_COPY_AGAIN}")
-        metadata, config = (json.loads(archive.read(name)) for name in ("metadata.json", "config.json"))
-    return ModelFile(path, ".keras", _version(metadata), config)
+        _check_unpacked_size(path, archive)
+        damaged_member = archive.testzip()  # Keras reads weights without checking them
+        if damaged_member:
+            raise Error(f"{path} is damaged: the checksum of {damaged_member} is wrong. {_COPY_AGAIN}")
+        metadata = json.loads(archive.read("metadata.json"))
+        config = json.loads(archive.read("config.json"))
+    return ModelFile(path, suffix=".keras", version=_version(metadata), config=config)
 
 
-def _hdf5(path: Path, trust: bool) -> ModelFile:
+def _check_unpacked_size(path: Path, archive: zipfile.ZipFile) -> None:
+    """Refuse an archive that could fill the memory or the disk, before anything in it is unpacked."""
+    total_bytes = sum(member.file_size for member in archive.infolist())
+    json_bytes = archive.getinfo("metadata.json").file_size + archive.getinfo("config.json").file_size
+    max_total_bytes = max(MAX_CONFIG_BYTES, MAX_PACKING_RATIO * path.stat().st_size)
+    if json_bytes > MAX_CONFIG_BYTES or total_bytes > max_total_bytes:
+        raise Error(
+            f"{path} unpacks to {total_bytes / 2**20:,.0f} MiB. The limit is {MAX_PACKING_RATIO} times the file's "
+            f"size, and {MAX_CONFIG_BYTES >> 20} MiB for the model's description. Save the model again."
+        )
+
+
+def _describe_hdf5(path: Path, trust: bool) -> ModelFile:
+    """Describe an `.h5` file, with a whole model or its weights, or a `.weights.h5` file."""
     with open_hdf5(path, trust) as file:
-        about = {**(file["model_weights"].attrs if "model_weights" in file else {}), **file.attrs}
-        if about.keys() & {"model_config", "layer_names", "layer_names0"}:
-            config = json.loads(about.get("model_config", "null"))
-            training_config = json.loads(about.get("training_config", "null"))
-            return ModelFile(path, ".h5", _version(about), config, _text(about, "backend", ""), training_config)
+        attributes = dict(file["model_weights"].attrs) if "model_weights" in file else {}
+        attributes.update(file.attrs)
+        if attributes.keys() & {"model_config", "layer_names", "layer_names0"}:
+            return ModelFile(
+                path,
+                suffix=".h5",
+                version=_version(attributes),
+                config=json.loads(attributes.get("model_config", "null")),
+                backend=_metadata_text(attributes, "backend", default=""),
+                training_config=json.loads(attributes.get("training_config", "null")),
+            )
         if "layers" in file or "vars" in file:
-            return ModelFile(path, ".weights.h5", "unknown", None)
+            return ModelFile(path, suffix=".weights.h5", version="unknown", config=None)
     raise Error(f"{path} is an HDF5 file with no Keras model in it. Give the model first, then the inputs.")
 
 
 def _version(metadata: object) -> str:
-    return _text(metadata, "keras_version", "unknown")
+    return _metadata_text(metadata, "keras_version", default="unknown")
 
 
-def _text(metadata: object, key: str, default: str) -> str:
+def _metadata_text(metadata: object, key: str, default: str) -> str:
+    """Return a value from a file's metadata as a string, whatever the file has stored there."""
     value = metadata.get(key, default) if isinstance(metadata, dict) else default
     return value.decode() if isinstance(value, bytes) else str(value)

@@ -1,17 +1,15 @@
-"""Keras 1's names and layouts, as those of Keras 2."""
+"""Translate the class names, settings and weights of Keras 1 into those of Keras 2."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._io.models.config import ConfigEntry, entries
 
-Entry = dict[str, Any]
-
-_NAMES = {
+_RENAMED_SETTINGS = {
     "nb_filter": "filters",
     "filter_length": "kernel_size",
     "border_mode": "padding",
@@ -28,77 +26,109 @@ _NAMES = {
     "sigma": "stddev",
     "input_dtype": "dtype",
 }
-_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
-_UNUSED = re.compile(r".*init|dropout.*|consume_less|input_dim|dim_ordering|mode|nb_row|nb_col|kernel_dim.")
+_KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
+_DROPPED_SETTINGS = re.compile(r".*init|dropout.*|consume_less|input_dim|dim_ordering|mode|nb_row|nb_col|kernel_dim.")
 _MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum", "concat": "Concatenate", "dot": "Dot"}
-_LAYOUTS = {"tf": "channels_last", "th": "channels_first"}
-_PORT = "Port the model to Keras 3."
+_DATA_FORMATS = {"tf": "channels_last", "th": "channels_first"}  # by Keras 1's `dim_ordering`
 
 
-def as_keras2(model: Entry) -> Entry:
-    layouts = {entry["config"]["dim_ordering"] for entry in entries(model) if "dim_ordering" in entry["config"]}
-    for entry in list(entries(model)):
-        if entry["class_name"] not in ("Sequential", "Model"):
-            entry["class_name"], entry["config"] = _layer(entry["class_name"], entry["config"], layouts)
+def as_keras2(model: ConfigEntry) -> ConfigEntry:
+    """Rewrite a model's config in place, as Keras 2 would have written it, and return it."""
+    all_entries = list(entries(model))
+    dim_orderings = {entry["config"]["dim_ordering"] for entry in all_entries if "dim_ordering" in entry["config"]}
+    for entry in all_entries:
+        if entry["class_name"] == "Merge":
+            entry.update(_translate_merge(entry["config"]))
+        elif entry["class_name"] not in ("Sequential", "Model"):
+            entry.update(_translate_layer(entry, dim_orderings))
     return model
 
 
-def entries(structure: object) -> Iterator[Entry]:
-    """Every part of a description that names a class."""
-    if isinstance(structure, dict) and "class_name" in structure:
-        yield structure
-    if isinstance(structure, dict | list):
-        for part in structure.values() if isinstance(structure, dict) else structure:
-            yield from entries(part)
+def _translate_merge(old: dict[str, Any]) -> ConfigEntry:
+    """Return the layer that does what Keras 1's `Merge` did with these settings."""
+    if "layers" in old or old["mode_type"] != "raw" or old["mode"] not in _MERGES:
+        raise _refusal(
+            old["name"], "merges in a way that Keras 3 lacks: inside a Sequential, by cosine, or with a function"
+        )
+    new = {"name": old["name"]}
+    if old["mode"] == "concat":
+        new["axis"] = old["concat_axis"]
+    elif old["mode"] == "dot":
+        new["axes"] = old["dot_axes"]
+    return {"class_name": _MERGES[old["mode"]], "config": new}
 
 
-def _layer(kind: str, old: Entry, layouts: set[str]) -> tuple[str, Entry]:
-    def refuse(reason: str) -> Error:
-        return Error(f"layer '{old['name']}' {reason}. {_PORT}")
+def _translate_layer(entry: ConfigEntry, dim_orderings: set[str]) -> ConfigEntry:
+    """Return a layer's class name and settings in Keras 2.
 
-    if kind == "Merge":
-        if "layers" in old or old["mode_type"] != "raw" or old["mode"] not in _MERGES:
-            raise refuse("merges in a way that Keras 3 lacks: inside a Sequential, by cosine, or with a function")
-        axes = {"concat": {"axis": old["concat_axis"]}, "dot": {"axes": old["dot_axes"]}}.get(old["mode"], {})
-        return _MERGES[old["mode"]], {"name": old["name"], **axes}
-    if kind == "ConvLSTM2D" or (kind == "BatchNormalization" and old["mode"]):
-        raise refuse(f"is a {kind} of a kind that Keras 3 lacks")
-    kind = re.sub("^(Atrous|(Separable))?Convolution", r"\2Conv", kind).replace("TimeDistributedDense", "Dense")
-    if not hasattr(keras.layers, kind):  # perhaps the user's own
-        return kind, old
-    new = {_NAMES.get(key, key): value for key, value in old.items() if not _UNUSED.fullmatch(key)}
-    if kind == "Embedding":
+    Only some layers note where their channels are. The others go by the `dim_orderings` found in the whole model.
+    """
+    class_name = entry["class_name"]
+    old = entry["config"]
+    if class_name == "ConvLSTM2D" or (class_name == "BatchNormalization" and old["mode"]):
+        raise _refusal(old["name"], f"is a {class_name} of a kind that Keras 3 lacks")
+    class_name = re.sub("^(Atrous)?Convolution", "Conv", class_name)
+    class_name = re.sub("^SeparableConvolution", "SeparableConv", class_name)
+    class_name = class_name.replace("TimeDistributedDense", "Dense")
+    if not hasattr(keras.layers, class_name):  # perhaps the user's own
+        return {"class_name": class_name, "config": old}
+
+    new = {_RENAMED_SETTINGS.get(key, key): value for key, value in old.items() if not _DROPPED_SETTINGS.fullmatch(key)}
+    if class_name == "Embedding":
         new |= {"input_dim": old["input_dim"], "output_dim": new.pop("units"), "dtype": None}
-    if sides := [old[side] for side in _SIDES if side in old]:
-        new["kernel_size"] = sides
-    if re.search("[23]D", kind):
-        layouts = {old["dim_ordering"]} if "dim_ordering" in old else layouts  # only some layers note theirs
-        if len(layouts) != 1:
-            raise refuse("does not say where its channels are")
-        new["data_format"] = _LAYOUTS[next(iter(layouts))]
-    if kind == "ZeroPadding2D" and len(old["padding"]) == 4:
-        new["padding"] = old["padding"][:2], old["padding"][2:]
-    return kind, new
+    kernel_size = [old[side] for side in _KERNEL_SIDES if side in old]
+    if kernel_size:
+        new["kernel_size"] = kernel_size
+    if re.search("[23]D", class_name):
+        candidates = [old["dim_ordering"]] if "dim_ordering" in old else list(dim_orderings)
+        if len(candidates) != 1:
+            raise _refusal(old["name"], "does not say where its channels are")
+        new["data_format"] = _DATA_FORMATS[candidates[0]]
+    if class_name == "ZeroPadding2D" and len(old["padding"]) == 4:
+        top, bottom, left, right = old["padding"]
+        new["padding"] = ((top, bottom), (left, right))
+    return {"class_name": class_name, "config": new}
 
 
-def modern_values(values: list[np.ndarray], variables: list[keras.Variable], layers: list[keras.Layer]) -> None:
-    """Join the weights that Keras 1 kept for each gate, and turn its kernels."""
-    owners = {id(layer.kernel): layer for layer in layers if hasattr(layer, "kernel")}
-    for at, variable in enumerate(variables):
-        layer = owners.get(id(variable)) if at < len(values) else None
-        if isinstance(layer, keras.layers.LSTMCell | keras.layers.GRUCell) and values[at].shape[-1] == layer.units:
-            gates = (0, 2, 1, 3) if isinstance(layer, keras.layers.LSTMCell) else (0, 1, 2)
-            parts = values[at : at + 3 * len(gates)]
-            values[at : at + len(parts)] = [np.hstack([parts[3 * gate + n] for gate in gates]) for n in range(3)]
+def _refusal(layer_name: str, reason: str) -> Error:
+    return Error(f"layer '{layer_name}' {reason}. Port the model to Keras 3.")
+
+
+def translate_weights(values: list[np.ndarray], variables: list[keras.Variable], layers: list[keras.Layer]) -> None:
+    """Rewrite stored values in place, so that there is one for each variable, in that variable's layout.
+
+    Keras 1 kept separate weights for each gate of a recurrent layer, and ordered the axes of kernels in other ways.
+    """
+    layer_by_kernel = {id(layer.kernel): layer for layer in layers if hasattr(layer, "kernel")}
+    for index, variable in enumerate(variables):
+        if index >= len(values):  # too few, which is reported when they are assigned
+            break
+        layer = layer_by_kernel.get(id(variable))
+        kernel = values[index]
+        if isinstance(layer, keras.layers.LSTMCell | keras.layers.GRUCell) and kernel.shape[-1] == layer.units:
+            gate_order = (0, 2, 1, 3) if isinstance(layer, keras.layers.LSTMCell) else (0, 1, 2)
+            cell_values = slice(index, index + 3 * len(gate_order))
+            values[cell_values] = _join_gates(values[cell_values], gate_order)
         elif isinstance(layer, keras.layers.Conv1D):
-            is_late = values[at].shape == (variable.shape[0], 1, *variable.shape[1:])  # from Keras 1.1
-            values[at] = values[at][:, 0] if is_late else values[at][..., 0].T
+            is_from_keras_1_1 = kernel.shape == (variable.shape[0], 1, *variable.shape[1:])
+            values[index] = kernel[:, 0] if is_from_keras_1_1 else kernel[..., 0].T
         elif isinstance(layer, keras.layers.Conv2D | keras.layers.Conv3D) and layer.data_format == "channels_first":
-            values[at] = np.moveaxis(values[at], (0, 1), (-1, -2))
+            values[index] = np.moveaxis(kernel, (0, 1), (-1, -2))
 
 
-def modern_variance(layer: keras.layers.BatchNormalization, release: tuple[int, ...], backend: str) -> None:
-    """Before 1.0.8, Keras often added epsilon to the standard deviation, and at first it stored that deviation."""
+def _join_gates(values: list[np.ndarray], gate_order: tuple[int, ...]) -> list[np.ndarray]:
+    """Join the kernel, the recurrent kernel and the bias of each gate into those of the whole cell."""
+    joined = []
+    for part in range(3):
+        joined.append(np.hstack([values[3 * gate + part] for gate in gate_order]))
+    return joined
+
+
+def correct_variance(layer: keras.layers.BatchNormalization, release: tuple[int, ...], backend: str) -> None:
+    """Give a batch normalisation from before Keras 1.0.8 the variance with which it computes what it did then.
+
+    Those releases often added epsilon to the standard deviation, and at first they stored that deviation.
+    """
     if release >= (1, 0, 6) and backend != "theano":
         return
     stored = np.asarray(layer.moving_variance, "float64")

@@ -1,138 +1,94 @@
-"""Rebuilding a model of Keras 1 or 2, whose graphs Keras 3 reads only in part."""
-
-from collections.abc import Iterator
-from typing import Any, TypeGuard
+"""Rebuild a model of Keras 1 or 2 layer by layer, since Keras 3 reads their graphs only in part."""
 
 import keras
 
 from lrp._base.errors import Error
-from lrp._base.nest import Nest
 from lrp._base.private_api import safe_mode
 from lrp._io.models import keras1
+from lrp._io.models.advice import REBUILD
+from lrp._io.models.allow_list import AllowList
+from lrp._io.models.config import ConfigEntry, decode
 from lrp._io.models.files import ModelFile
-from lrp._io.models.fixes import REBUILD
+from lrp._io.models.keras2_graph import connect_layers
 from lrp._io.models.keras2_layers import make_layer
-from lrp._io.models.keras2_operations import OPERATION_LAYERS, Operation, make_operation
-from lrp._io.models.keras2_weights import Weights
-from lrp._io.models.masks import call_with_old_masks, check_inner_attention
-from lrp._io.models.names import Names
-from lrp._io.models.settings import decode
+from lrp._io.models.keras2_operations import OPERATION_LAYERS, TensorFunction, make_operation
+from lrp._io.models.keras2_weights import Keras2Structure, load_weights
+from lrp._io.models.masks import check_inner_attention
 
-_MODELS = ("Sequential", "Functional", "Model")
+_MODEL_CLASSES = ("Sequential", "Functional", "Model")
 
 
-def load_keras2(file: ModelFile, names: Names) -> keras.Model:
-    builder = _Builder(file, names)
+def load_keras2(file: ModelFile, allow_list: AllowList) -> keras.Model:
+    """Build the model that a file of Keras 1 or 2 describes, and load its weights."""
     config = decode(file.config)
-    with safe_mode(not names.trust), keras.saving.custom_object_scope(names.custom_objects):
-        model: keras.Model = builder.make(keras1.as_keras2(config) if file.release < (2,) else config)
-    if model not in builder.weights.members or not model.built:
+    if file.release < (2,):
+        config = keras1.as_keras2(config)
+    builder = _Keras2Builder(file, allow_list)
+    with safe_mode(not allow_list.trust), keras.saving.custom_object_scope(allow_list.custom_objects):
+        model: keras.Model = builder.make(config)
+
+    structure = builder.structure
+    if model not in structure.layers_of or not model.built:
         raise Error(f"the file does not give the model's layers and input shape. {REBUILD}")
     if file.release < (2, 10):
-        for layer in builder.weights.kinds:
-            if isinstance(layer, keras.Layer) and layer not in builder.weights.members:
+        for layer in structure.class_names:
+            if isinstance(layer, keras.Layer) and layer not in structure.layers_of:
                 check_inner_attention(layer)
-    builder.weights.load(model)
+    load_weights(model, file, structure)
     return model
 
 
-class _Builder:
-    def __init__(self, file: ModelFile, names: Names) -> None:
+class _Keras2Builder:
+    """A _Keras2Builder makes layers and models from their entries, and notes what is needed to find their weights."""
+
+    def __init__(self, file: ModelFile, allow_list: AllowList) -> None:
         self.file = file
-        self.names = names
-        self.weights = Weights(file)
+        self.allow_list = allow_list
+        self.structure = Keras2Structure()
 
-    def make(self, entry: dict[str, Any]) -> keras.Layer | Operation:
-        kind, config = entry["class_name"], entry["config"]
-        if kind in OPERATION_LAYERS:
-            return make_operation(config)
-        if kind not in _MODELS:
-            made = make_layer(entry, self.file, self.names, self.make)
+    def make(self, entry: ConfigEntry) -> keras.Layer | TensorFunction:
+        """Make the layer, the model or the TensorFlow operation that an entry describes."""
+        class_name = entry["class_name"]
+        if class_name in OPERATION_LAYERS:
+            return make_operation(entry["config"])
+        if class_name in _MODEL_CLASSES:
+            layer = self._make_model(entry)
         else:
-            if isinstance(config, list):  # a Sequential model before Keras 2.2.3
-                config = {"layers": config, "name": entry.get("name")}
-            layers = [self.make(member) for member in config["layers"]]
-            if kind == "Sequential":
-                made = _sequential(config, layers)
-            else:
-                made = _functional(config, layers, self.file.release)
-            self.weights.members[made] = [layer for layer in layers if isinstance(layer, keras.Layer)]
-            if not config.get("trainable", True):
-                self.weights.frozen.add(made)
-        self.weights.kinds[made] = kind
-        return made
+            layer = make_layer(entry, self.file, self.allow_list, make_inner=self.make)
+        self.structure.class_names[layer] = class_name
+        return layer
+
+    def _make_model(self, entry: ConfigEntry) -> keras.Model:
+        if isinstance(entry["config"], list):  # a Sequential model before Keras 2.2.3
+            entry = entry | {"config": {"layers": entry["config"], "name": entry.get("name")}}
+        settings = entry["config"]
+        layers = [self.make(layer_entry) for layer_entry in settings["layers"]]
+        if entry["class_name"] == "Sequential":
+            model = _make_sequential(entry, layers)
+        else:
+            model = connect_layers(entry, layers, self.file.release)
+        self.structure.layers_of[model] = [layer for layer in layers if isinstance(layer, keras.Layer)]
+        if not settings.get("trainable", True):
+            self.structure.frozen.add(model)
+        return model
 
 
-def _sequential(config: dict[str, Any], layers: list[keras.Layer | Operation]) -> keras.Model:
-    first = config["layers"][0]["config"]
-    shape = _input_shape(config["layers"][0]) or config.get("build_input_shape")
+def _make_sequential(entry: ConfigEntry, layers: list[keras.Layer | TensorFunction]) -> keras.Model:
+    """Make a Sequential model, with an input in front if the file tells its shape."""
+    settings = entry["config"]
+    first_entry = settings["layers"][0]
+    shape = _input_shape(first_entry) or settings.get("build_input_shape")
     if shape and not isinstance(layers[0], keras.layers.InputLayer):
-        dtype = first.get("dtype") if isinstance(first.get("dtype"), str) else None
-        layers = [keras.Input(batch_shape=shape, dtype=dtype), *layers]
-    return keras.Sequential(layers, name=config.get("name"))
+        dtype = first_entry["config"].get("dtype")
+        model_input = keras.Input(batch_shape=shape, dtype=dtype if isinstance(dtype, str) else None)
+        layers = [model_input, *layers]
+    return keras.Sequential(layers, name=settings.get("name"))
 
 
-def _input_shape(entry: dict[str, Any]) -> list[int | None] | None:
-    config = entry["config"]
-    if entry["class_name"] in _MODELS:
-        return _input_shape((config if isinstance(config, list) else config["layers"])[0])
-    return config.get("batch_input_shape")
-
-
-def _functional(config: dict[str, Any], layers: list[keras.Layer | Operation], release: tuple[int, ...]) -> keras.Model:
-    entries = {entry["name"]: entry for entry in config["layers"]}
-    named: dict[str, keras.Layer] = dict(zip(entries, layers, strict=True))
-    # The calls of a nested model are numbered from 0 or from 1, depending on how it was built.
-    first_call: dict[str, int] = {}
-    nodes = {name: entry["inbound_nodes"] for name, entry in entries.items()}
-    for name, call, *_ in _references([nodes, config["output_layers"]]):
-        first_call[name] = min(call, first_call.get(name, call))
-
-    made = {(name, 0): [named[name].output] for name in entries if entries[name]["class_name"] == "InputLayer"}
-    waiting = {(name, call): node for name in nodes for call, node in enumerate(nodes[name], first_call.get(name, 0))}
-
-    def resolve(structure: object) -> Nest:
-        if _is_reference(structure):
-            name, call, output = structure[:3]
-            return output if name == "_CONSTANT_VALUE" else made[name, call][output]
-        if isinstance(structure, dict):
-            return {key: resolve(value) for key, value in structure.items()}
-        return type(structure)(map(resolve, structure)) if isinstance(structure, list | tuple) else structure
-
-    while waiting:
-        before = len(waiting)
-        for (name, call), node in list(waiting.items()):
-            if all(source == "_CONSTANT_VALUE" or (source, at) in made for source, at, *_ in _references(node)):
-                first = next(_references(node))
-                options = resolve(first[3]) if len(first) > 3 else {}
-                made[name, call] = keras.tree.flatten(_call(named[name], resolve(_alone(node)), options, release))
-                del waiting[name, call]
-        if len(waiting) == before:
-            raise Error(f"the inputs of layer '{next(iter(waiting))[0]}' are missing. Save the model again.")
-    inputs, outputs = (_alone(resolve(config[side])) for side in ("input_layers", "output_layers"))
-    return keras.Model(inputs, outputs, name=config.get("name"))
-
-
-def _call(layer: keras.Layer | Operation, inputs: Nest, options: dict[str, object], release: tuple[int, ...]) -> Nest:
-    options = {key: value for key, value in options.items() if value is not None}
-    if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and isinstance(inputs, list):
-        inputs, options["initial_state"] = inputs[0], inputs[1:]
-    return call_with_old_masks(layer, inputs, options, release)
-
-
-def _alone(structure: Nest) -> Nest:
-    return structure[0] if isinstance(structure, list) and len(structure) == 1 else structure
-
-
-def _is_reference(item: object) -> TypeGuard[list]:
-    """Whether this is [layer's name, call, output], perhaps followed by the options of the call that reads it."""
-    return isinstance(item, list) and len(item) in (3, 4) and isinstance(item[0], str) and isinstance(item[1], int)
-
-
-def _references(structure: object) -> Iterator[list]:
-    if _is_reference(structure):
-        yield structure
-        yield from _references(structure[3:])
-    elif isinstance(structure, dict | list | tuple):
-        for item in structure.values() if isinstance(structure, dict) else structure:
-            yield from _references(item)
+def _input_shape(entry: ConfigEntry) -> list[int | None] | None:
+    """Return the input shape that a layer notes, or for a nested model the one that its first layer notes."""
+    settings = entry["config"]
+    if entry["class_name"] not in _MODEL_CLASSES:
+        return settings.get("batch_input_shape")
+    layer_entries = settings if isinstance(settings, list) else settings["layers"]
+    return _input_shape(layer_entries[0])

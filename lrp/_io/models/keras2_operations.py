@@ -1,9 +1,12 @@
-"""The TensorFlow operations that Keras 2 stored as layers, such as `x + y`. Only arithmetic is ever called."""
+"""Rebuild the TensorFlow operations that Keras 2 stored as layers, such as `x + y`.
+
+An operation becomes one of `keras.ops` where that is possible, and a `TFOpLambda` layer otherwise. Only arithmetic is
+ever called.
+"""
 
 import operator
 import re
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -13,10 +16,10 @@ from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._io.models.fixes import REBUILD
+from lrp._io.models.advice import REBUILD
 
 OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
-Operation = Callable[..., KerasTensor]
+TensorFunction = Callable[..., KerasTensor]
 
 # A file must not be able to call what reads files or runs code. Of tf.nn, a candidate sampler reads a vocabulary.
 _ARITHMETIC = re.compile(
@@ -26,30 +29,38 @@ _ARITHMETIC = re.compile(
     r"|identity|norm|one_hot|pad|range|realdiv|repeat|reshape|reverse|roll|sequence_mask|shape|size|slice"
     r"|space_to_batch(_nd)?|split|squeeze|(un)?stack|stop_gradient|strided_slice|tensordot|tile|transpose|where)"
 )
-_OPERATORS = {"add": operator.add, "eq": operator.eq, "ne": operator.ne}
 
 
-def _binary(operation: Operation) -> Operation:
+def _binary(operation: TensorFunction) -> TensorFunction:
+    """Let an operation on two tensors also take a constant list, which gets the dtype of the other side."""
+
     def apply(x: KerasTensor, y: KerasTensor) -> KerasTensor:
         dtype = x.dtype if hasattr(x, "dtype") else y.dtype
-        return operation(*(np.asarray(side, dtype) if isinstance(side, list | tuple) else side for side in (x, y)))
+        if isinstance(x, list | tuple):
+            x = np.asarray(x, dtype)
+        if isinstance(y, list | tuple):
+            y = np.asarray(y, dtype)
+        return operation(x, y)
 
     return apply
 
 
 def _slice(x: KerasTensor, slice_spec: object) -> KerasTensor:
-    def index(part: object) -> object:
-        return slice(part["start"], part["stop"], part["step"]) if isinstance(part, dict) else part
-
-    return x[tuple(map(index, slice_spec if isinstance(slice_spec, list | tuple) else [slice_spec]))]
+    """Index a tensor. Keras 2 stored each slice as a dict."""
+    parts = slice_spec if isinstance(slice_spec, list | tuple) else [slice_spec]
+    index = [slice(part["start"], part["stop"], part["step"]) if isinstance(part, dict) else part for part in parts]
+    return x[tuple(index)]
 
 
 def _bias_add(x: KerasTensor, bias: ArrayLike, data_format: str = "NHWC") -> KerasTensor:
-    trailing = len(x.shape) - 2 if data_format.startswith("NC") else 0
-    return ops.add(x, np.asarray(bias, x.dtype).reshape(-1, *[1] * trailing))
+    axes_after_channels = len(x.shape) - 2 if data_format.startswith("NC") else 0
+    bias_shape = [-1] + [1] * axes_after_channels
+    return ops.add(x, np.asarray(bias, x.dtype).reshape(bias_shape))
 
 
-_OPERATIONS: dict[str, Operation] = {
+_OPERATORS: dict[str, TensorFunction] = {"add": operator.add, "eq": operator.eq, "ne": operator.ne, "getitem": _slice}
+# The translations into `keras.ops`, by the name of TensorFlow's function.
+_TRANSLATIONS: dict[str, TensorFunction] = {
     "__operators__.add": _binary(ops.add),
     "__operators__.getitem": _slice,
     "cast": ops.cast,
@@ -78,52 +89,70 @@ _OPERATIONS: dict[str, Operation] = {
 
 @keras.saving.register_keras_serializable("lrp")
 class TFOpLambda(keras.Layer):
-    """Calls TensorFlow's function itself. `arguments` has `{"tensor": n}` in the place of the layer's nth input."""
+    """A TFOpLambda calls TensorFlow's function itself.
 
-    def __init__(self, function: str, arguments: list[Nest], **options: Any) -> None:
+    Args:
+        function: the function's name without "tf.", such as "math.cumsum".
+        arguments: its first argument, and a dict of its keyword arguments. They have the placeholder `{"tensor": n}`
+            where the layer's nth input belongs.
+    """
+
+    def __init__(self, function: str, arguments: list[Nest], **options: object) -> None:
         super().__init__(**options | {"autocast": False})
         if not _ARITHMETIC.fullmatch(function):
             raise Error(f"layer '{self.name}' is the operation tf.{function}, which has no translation. {REBUILD}")
-        self.function, self.arguments = function, arguments
+        self.function = function
+        self.arguments = arguments
 
     def call(self, tensors: list[tf.Tensor]) -> Nest:
-        x, options = _replaced(self.arguments, lambda part: tensors[part["tensor"]] if _is_place(part) else part)
-        if (name := self.function.removeprefix("__operators__.")) != self.function:
-            return _OPERATORS.get(name, _slice)(x, *options.values())
-        return operator.attrgetter(name)(tf)(x, **options)
+        x, options = _fill_placeholders(self.arguments, tensors)
+        if self.function.startswith("__operators__."):
+            python_operator = _OPERATORS[self.function.removeprefix("__operators__.")]
+            return python_operator(x, *options.values())
+        function = operator.attrgetter(self.function)(tf)
+        return function(x, **options)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return super().get_config() | {"function": self.function, "arguments": self.arguments}
 
 
-def _is_place(part: object) -> bool:
-    return isinstance(part, dict) and list(part) == ["tensor"]
+def _with_placeholders(arguments: Nest, tensors: list[KerasTensor]) -> Nest:
+    """Return the arguments with a placeholder for each tensor, and append those tensors to the list."""
+    if keras.backend.is_keras_tensor(arguments):
+        tensors.append(arguments)
+        return {"tensor": len(tensors) - 1}
+    if isinstance(arguments, dict):
+        return {key: _with_placeholders(part, tensors) for key, part in arguments.items()}
+    if isinstance(arguments, list | tuple):
+        return [_with_placeholders(part, tensors) for part in arguments]
+    return arguments
 
 
-def _replaced(structure: Nest, replace: Callable[[Nest], Nest]) -> Nest:
-    if (new := replace(structure)) is not structure or not isinstance(structure, dict | list | tuple):
-        return new
-    if isinstance(structure, dict):
-        return {key: _replaced(part, replace) for key, part in structure.items()}
-    return [_replaced(part, replace) for part in structure]
+def _fill_placeholders(arguments: Nest, tensors: list[tf.Tensor]) -> Nest:
+    """Return the arguments with each placeholder replaced by its tensor."""
+    if isinstance(arguments, dict):
+        if list(arguments) == ["tensor"]:
+            return tensors[arguments["tensor"]]
+        return {key: _fill_placeholders(part, tensors) for key, part in arguments.items()}
+    if isinstance(arguments, list | tuple):
+        return [_fill_placeholders(part, tensors) for part in arguments]
+    return arguments
 
 
-def make_operation(config: dict[str, str]) -> Operation:
+def make_operation(settings: dict[str, str]) -> TensorFunction:
+    """Return a function that applies the operation of this layer to symbolic tensors."""
+
     def apply(x: Nest, /, **options: Nest) -> KerasTensor:
         options.pop("name", None)
-        translation = _OPERATIONS.get(config["function"].removeprefix("compat.v1."))
-        settings = keras.tree.flatten([value for key, value in options.items() if key != "y"])
-        if translation and not any(map(keras.backend.is_keras_tensor, settings)):  # which any Keras 3 loads again
+        # A translation is preferred, since any Keras 3 loads it again. It takes tensors only as `x` and `y`.
+        translation = _TRANSLATIONS.get(settings["function"].removeprefix("compat.v1."))
+        other_arguments = keras.tree.flatten([value for key, value in options.items() if key != "y"])
+        if translation and not any(map(keras.backend.is_keras_tensor, other_arguments)):
             return translation(x, **options)
+
         tensors: list[KerasTensor] = []
-
-        def place(part: Nest) -> Nest:
-            if not keras.backend.is_keras_tensor(part):
-                return part
-            tensors.append(part)
-            return {"tensor": len(tensors) - 1}
-
-        layer = TFOpLambda(config["function"], _replaced([x, options], place), name=config["name"])
+        arguments = _with_placeholders([x, options], tensors)
+        layer = TFOpLambda(settings["function"], arguments, name=settings["name"])
         if not tensors:  # as from tf.einsum
             raise Error(f"the inputs of layer '{layer.name}' were left out when the model was saved. {REBUILD}")
         return layer(tensors)

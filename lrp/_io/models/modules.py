@@ -1,4 +1,4 @@
-"""Importing a module that the user names."""
+"""Import a module that the user names."""
 
 import importlib
 import importlib.util
@@ -32,9 +32,10 @@ def import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    known = sys.modules.get(path.stem)
-    if known is not None and getattr(known, "__file__", None) == str(path):
-        return known
+    """Import a Python file once, and without displacing another module of the same name."""
+    namesake = sys.modules.get(path.stem)
+    if namesake is not None and getattr(namesake, "__file__", None) == str(path):
+        return namesake
     spec = importlib.util.spec_from_file_location(path.stem, path)
     if spec is None or spec.loader is None:
         raise ImportError("not a Python file")
@@ -43,7 +44,7 @@ def _import_file(path: Path) -> ModuleType:
     try:
         spec.loader.exec_module(module)
     except BaseException:
-        if known is None:
+        if namesake is None:
             del sys.modules[path.stem]
         raise
     return module

@@ -1,4 +1,4 @@
-"""Copying the weights and the assets of a `.keras` model, zipped or not, into a folder that holds nothing else."""
+"""Copy the weights and the assets of a `.keras` model, zipped or not, into a folder that holds nothing else."""
 
 import shutil
 import tempfile
@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lrp._io.models.files import WEIGHTS, ModelFile, member_of
+from lrp._io.models.files import WEIGHTS, ModelFile, checked_member
 from lrp._io.models.hdf5 import open_hdf5
 
 
 @contextmanager
 def unpacked(file: ModelFile) -> Iterator[Path]:
-    """A temporary folder with `model.weights.h5`, and with `assets` if the model has any."""
+    """Yield a temporary folder with `model.weights.h5`, and with `assets` if the model has any."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if file.path.is_dir():
-            _copy(file, folder)
+            _copy_unzipped(file, folder)
         else:
             with zipfile.ZipFile(file.path) as archive:
                 assets = [member for member in archive.namelist() if member.startswith("assets/")]
@@ -27,9 +27,11 @@ def unpacked(file: ModelFile) -> Iterator[Path]:
         yield folder
 
 
-def _copy(file: ModelFile, folder: Path) -> None:
+def _copy_unzipped(file: ModelFile, folder: Path) -> None:
+    """Copy the weights and the assets of an unzipped model, and check each file for a link out of its folder."""
+
     def copy_member(source: str | Path, target: str | Path) -> None:
-        shutil.copyfile(member_of(file.path, Path(source), file.trust), target)
+        shutil.copyfile(checked_member(file.path, Path(source), file.trust), target)
 
     copy_member(file.path / WEIGHTS, folder / WEIGHTS)
     if (file.path / "assets").is_dir():

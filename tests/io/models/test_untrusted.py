@@ -22,8 +22,8 @@ from keras import layers
 
 import lrp
 from lrp._base.private_api import safe_mode
+from lrp._io.models.allow_list import AllowList
 from lrp._io.models.keras2_operations import TFOpLambda
-from lrp._io.models.names import Names
 
 from .saved import dense
 from .written import bytecode, config_of, functional, layer, rewrite, start, with_settings, write_h5
@@ -256,7 +256,7 @@ def test_no_operation_of_tensorflow_that_a_file_may_call_takes_a_path():
 
 
 def test_everything_in_keras_that_only_computes_is_allowed():
-    names, refused = Names({}, trust=False), set()
+    names, refused = AllowList({}, trust=False), set()
     sections = [keras.layers, keras.ops, keras.ops.image, keras.ops.linalg, keras.activations, keras.initializers]
     sections += [keras.regularizers, keras.constraints, keras.dtype_policies, keras.applications.resnet]
     for section in sections:

@@ -1,4 +1,4 @@
-"""The fixes with which several of the loaders' messages end."""
+"""These pieces of advice end several of the loaders' error messages."""
 
 TRUST = "If you trust its author, pass --trust-model (trust=True in Python)."
 CUSTOM_OBJECTS = "Name the module that defines it with --custom-objects MODULE (custom_objects= in Python)."
