@@ -1,4 +1,7 @@
-"""`combined_non_max_suppression` copies the scores that it keeps, but does not say from where. We find that out."""
+"""Lead each score that survives non-max suppression back to the box that it came from.
+
+`combined_non_max_suppression` copies the scores that it keeps, but does not say from where. This pass finds that out.
+"""
 
 from functools import partial
 
@@ -11,38 +14,55 @@ from lrp._engine.graph.run import Run
 
 
 def follow_detections(graph: Graph, example: Run | None) -> Graph:
+    """Make the kept scores in two steps: find their places among all scores, and copy them from there."""
     return graph.rewritten(_follow)
 
 
 def _follow(graph: Graph, node: Node) -> list[Node]:
-    if node.op.name != "CombinedNonMaxSuppression" or not node.inputs[1].live:
+    if node.op.name != "CombinedNonMaxSuppression":
         return []
-    kept = node.outputs[1]
-    find = Operation("NonMaxSuppressionPlaces", partial(_places, node.op))
-    places = node.beside(find, node.inputs, Value(tf.int32, kept.shape, Level.DISCRETE))
-    scores = Node(Padding("Detections", _picked), (node.inputs[1], places.output), (kept,), node.call, node.index)
-    return [places, scores]
+    _, scores, *_ = node.inputs
+    if not scores.live:
+        return []
+    _, kept_scores, _, _ = node.outputs
+    find_places = Operation("NonMaxSuppressionPlaces", partial(_places, node.op))
+    places = node.beside(find_places, node.inputs, like=Value(tf.int32, kept_scores.shape, Level.DISCRETE))
+    copy = Node(
+        op=Padding("Detections", _scores_at),
+        inputs=(scores, places.output),
+        outputs=(kept_scores,),
+        call=node.call,
+        index=node.index,
+    )
+    return [places, copy]
 
 
-def _places(suppress: Primitive, boxes: Tensor, scores: Tensor, *settings: Tensor) -> list[Tensor]:
-    """For each detection, its place among all scores of its sample, counted from 1. An empty slot has 0."""
-    kept_boxes, kept_scores, classes, count = suppress.compute(boxes, scores, *settings)
+def _places(suppression: Primitive, boxes: Tensor, scores: Tensor, *settings: Tensor) -> list[Tensor]:
+    """Return each detection's place among all scores of its sample, counted from 1. An empty slot has 0."""
+    kept_boxes, kept_scores, classes, count = suppression.compute(boxes, scores, *settings)
     classes = tf.cast(classes, tf.int32)
-    # The axes are samples, detections and boxes.
-    candidates = tf.gather(tf.transpose(scores, [0, 2, 1]), classes, batch_dims=1)
-    by_class = tf.transpose(boxes, [0, 2, 1, 3])
-    corners = tf.gather(by_class, tf.minimum(classes, tf.shape(by_class)[1] - 1), batch_dims=1)
+
+    # Each detection may be any of the boxes of its class. The axes are samples, detections and boxes.
+    candidate_scores = tf.gather(tf.transpose(scores, [0, 2, 1]), classes, batch_dims=1)
+    boxes_by_class = tf.transpose(boxes, [0, 2, 1, 3])
+    last_class = tf.shape(boxes_by_class)[1] - 1  # it is 0 where all classes share their boxes
+    candidate_corners = tf.gather(boxes_by_class, tf.minimum(classes, last_class), batch_dims=1)
 
     def distance(corners: Tensor) -> Tensor:
         return tf.reduce_sum(abs(corners - kept_boxes[:, :, None]), -1)
 
-    # Of boxes with the same score, it is the one with the same corners, which may have been clipped.
-    distances = tf.minimum(distance(corners), distance(tf.clip_by_value(corners, 0, 1)))
-    box = tf.argmin(tf.where(candidates == kept_scores[..., None], distances, tf.float32.max), -1, tf.int32)
+    # Of the boxes with the same score, it is the one with the same corners, which may have been clipped.
+    distances = tf.minimum(distance(candidate_corners), distance(tf.clip_by_value(candidate_corners, 0, 1)))
+    has_same_score = candidate_scores == kept_scores[..., None]
+    box = tf.argmin(tf.where(has_same_score, distances, tf.float32.max), axis=-1, output_type=tf.int32)
+
+    place = box * tf.shape(scores)[2] + classes + 1
     is_filled = tf.range(tf.shape(classes)[1]) < count[:, None]
-    return [tf.where(is_filled, box * tf.shape(scores)[2] + classes + 1, 0)]
+    return [tf.where(is_filled, place, 0)]
 
 
-def _picked(scores: Tensor, places: Tensor) -> list[Tensor]:
+def _scores_at(scores: Tensor, places: Tensor) -> list[Tensor]:
+    """Return the scores at these places, and 0 for an empty slot."""
     flat = tf.reshape(scores, [tf.shape(scores)[0], -1])
-    return [tf.gather(tf.pad(flat, [[0, 0], [1, 0]]), places, batch_dims=1)]
+    with_leading_zero = tf.pad(flat, [[0, 0], [1, 0]])
+    return [tf.gather(with_leading_zero, places, batch_dims=1)]

@@ -1,6 +1,7 @@
 """Fold batch norms, and the biases and scales of hand-written layers, into the node before them.
 
-The node before then makes the folded node's values, and the folded node only hands them on.
+The node before then makes the folded node's values, and the folded node only hands them on. A layer that spells out
+xW + b, or a normalisation's gamma and beta, is then the same as the built-in one.
 """
 
 from dataclasses import replace
@@ -16,90 +17,134 @@ from lrp._engine.graph.run import Run
 
 
 def fold_constants(graph: Graph, example: Run | None) -> Graph:
+    """Fold every batch norm, added constant and constant factor that the node before it can take in."""
     return graph.rewritten(_fold)
 
 
 def _fold(graph: Graph, node: Node) -> list[Node]:
     if isinstance(node.op, BatchNorm):
-        x, made = node.inputs[0], _fold_batch_norm(graph, node, node.op.axis)
+        x = node.inputs[0]
+        new_nodes = _fold_batch_norm(graph, node, node.op.axis)
     elif node.op.name in ("Add", "AddV2", "BiasAdd", "Mul"):
-        x, constant = sorted(node.inputs, key=lambda value: -value.level)
-        made = _fold_constant(graph, node, x, constant) if constant.level == Level.FIXED else []
+        x, constant = sorted(node.inputs, key=lambda operand: operand.level, reverse=True)
+        new_nodes = _fold_constant(graph, node, x, constant)
     else:
         return []
-    return made and [*made, node.doing(IDENTITY, x)]
-
-
-def _fold_batch_norm(graph: Graph, node: Node, own_axis: int) -> list[Node]:
-    x, scale, shift = node.inputs
-    linear, axis = _only_source(graph, x, own_axis)
-    if linear is None or not isinstance(op := linear.op, LinearLayer):
+    if not new_nodes:
         return []
-    rank, dtype = linear.output.shape.rank, linear.output.dtype
+    return [*new_nodes, node.doing(IDENTITY, x)]
+
+
+def _fold_batch_norm(graph: Graph, norm: Node, norm_axis: int) -> list[Node]:
+    """Return the linear layer before this batch norm, with the norm's scale and shift in its kernel and bias."""
+    x, scale, shift = norm.inputs
+    layer = _exclusive_source(graph, x)
+    if layer is None or not isinstance(layer.op, LinearLayer):
+        return []
+    op = layer.op
+    rank = layer.output.shape.rank
+    dtype = layer.output.dtype
+    axis = _axis_at_source(graph, x, norm_axis, source=layer)
     if axis is None or axis not in op.map.channel_axes(rank):
         return []
 
-    def scaled(w: Tensor, scale: Tensor) -> Tensor:
+    def folded_kernel(w: Tensor, scale: Tensor) -> Tensor:
         return w * op.map.kernel_scale(tf.cast(scale, w.dtype), w)
 
-    def shifted(scale: Tensor, shift: Tensor, b: Tensor = None) -> Tensor:
-        scale, shift = (along(tf.cast(v, dtype), axis, rank) for v in (scale, shift))
+    def folded_bias(scale: Tensor, shift: Tensor, b: Tensor | None = None) -> Tensor:
+        scale = along(tf.cast(scale, dtype), axis, rank)
+        shift = along(tf.cast(shift, dtype), axis, rank)
         return shift if b is None else b * scale + shift
 
-    source, w, *b = linear.inputs
-    kernel, bias = derive(linear, scaled, w, scale), derive(linear, shifted, scale, shift, *b)
-    return [kernel, bias, linear.doing(replace(op, folded=node.call), source, kernel.output, bias.output)]
+    layer_input, old_kernel, *old_bias = layer.inputs
+    kernel = derive(layer, folded_kernel, old_kernel, scale)
+    bias = derive(layer, folded_bias, scale, shift, *old_bias)
+    return [kernel, bias, layer.doing(replace(op, folded=norm.call), layer_input, kernel.output, bias.output)]
 
 
 def _fold_constant(graph: Graph, node: Node, x: Value, constant: Value) -> list[Node]:
-    """A layer that spells out xW + b, or a normalisation's gamma and beta, is then the same as the built-in one."""
-    if not constant.shape.is_fully_defined() or x.shape.as_list() != node.output.shape.as_list():
+    """Return the node that made x, changed to do what `node` does: add the constant, or multiply by it."""
+    if constant.level != Level.FIXED or not constant.shape.is_fully_defined():
         return []
-    source, adds = _only_source(graph, x, None)[0], isinstance(node.op, Addition)
+    if x.shape.as_list() != node.output.shape.as_list():
+        return []
+    source = _exclusive_source(graph, x)
     if source is None or source.call is not node.call or source.output.dtype != x.dtype:
         return []
+
+    adds = isinstance(node.op, Addition)
     channels_first = isinstance(node.op, Addition) and node.op.data_format == "NCHW"
-    direct = graph.behind(x, Identity) is source.output
-    if isinstance(source.op, Norm) and direct and not channels_first:
-        operand, old_scale, old_shift = source.inputs
-        scale = graph[old_scale] if adds else derive(source, tf.multiply, old_scale, constant)
-        shift = derive(source, tf.add if adds else tf.multiply, old_shift, constant)
-        return [scale, shift, source.doing(source.op, operand, scale.output, shift.output)]
-    if isinstance(source.op, LinearLayer) and adds and len(source.inputs) == 2:
+    is_reshaped = graph.behind(x, Identity) is not source.output
+    if isinstance(source.op, Norm) and not is_reshaped and not channels_first:
+        return _fold_into_norm(graph, source, constant, adds=adds)
+
+    lacks_bias = len(source.inputs) == 2
+    if isinstance(source.op, LinearLayer) and adds and lacks_bias:
         axes = [1 - x.shape.rank] if channels_first else long_axes(constant)
-        if (shape := _bias_shape(source.op, source.output, x, constant, axes, direct)) is not None:
+        shape = _bias_shape(source, x, constant, axes, is_reshaped=is_reshaped)
+        if shape is not None:
             bias = derive(source, lambda b: tf.reshape(b, shape), constant)
             return [bias, source.doing(source.op, *source.inputs, bias.output)]
     return []
 
 
-def _bias_shape(
-    op: LinearLayer, z: Value, x: Value, constant: Value, axes: list[int], direct: bool
-) -> list[int] | None:
-    """The shape as a bias of a constant that varies along these axes of x, a copy of z; None if by position."""
-    units, size = (
-        [*op.units] or [a - z.shape.rank for a in op.map.channel_axes(z.shape.rank)],
-        constant.shape.num_elements(),
-    )
+def _fold_into_norm(graph: Graph, norm: Node, constant: Value, adds: bool) -> list[Node]:
+    """Return the norm with the constant added to its shift, or else multiplied into its scale and its shift."""
+    x, old_scale, old_shift = norm.inputs
+    if adds:
+        scale = graph[old_scale]
+        shift = derive(norm, tf.add, old_shift, constant)
+    else:
+        scale = derive(norm, tf.multiply, old_scale, constant)
+        shift = derive(norm, tf.multiply, old_shift, constant)
+    return [scale, shift, norm.doing(norm.op, x, scale.output, shift.output)]
+
+
+def _bias_shape(layer: Node, x: Value, constant: Value, axes: list[int], is_reshaped: bool) -> list[int] | None:
+    """Return the shape that a constant needs as this layer's bias, or None if it differs from position to position.
+
+    The constant is added to x, a copy of the layer's output, and varies along `axes`, which count from the end.
+    """
+    assert isinstance(layer.op, LinearLayer)
+    z = layer.output
+    unit_axes = list(layer.op.units)
+    if not unit_axes:
+        unit_axes = [axis - z.shape.rank for axis in layer.op.map.channel_axes(z.shape.rank)]
     if not axes:
         return []
-    if direct:
-        return [x.shape[axis] if axis in axes else 1 for axis in range(axes[0], 0)] if set(axes) <= set(units) else None
-    # Reshapes lie between, which keep the order of the last cells.
-    return [size] if units == [-1] and size == z.shape[-1] == x.shape[axes[0] :].num_elements() else None
+
+    first_axis = axes[0]
+    if is_reshaped:  # a reshape keeps the order of the last cells
+        size = constant.shape.num_elements()
+        fits = unit_axes == [-1] and size == z.shape[-1] == x.shape[first_axis:].num_elements()
+        return [size] if fits else None
+    if not set(axes) <= set(unit_axes):
+        return None
+    return [x.shape[axis] if axis in axes else 1 for axis in range(first_axis, 0)]
 
 
-def _only_source(graph: Graph, x: Value, axis: int | None) -> tuple[Node | None, int | None]:
-    """The node that made x for no other reader, seen through copies, and which of its output's axes `axis` is."""
+def _exclusive_source(graph: Graph, x: Value) -> Node | None:
+    """Return the node that made x, looking through reshapes and identities, unless another node reads its result."""
     while len(graph.readers(x)) == 1:
         node = graph[x]
-        reshapes = isinstance(node.op, Reshape) or node.op.name == "BatchToSpaceND"
-        if not (reshapes or isinstance(node.op, Identity)):
-            return node, axis
-        before = node.inputs[0]
-        if reshapes and axis is not None:
-            if axis != x.shape.rank - 1 or x.shape[-1] is None or before.shape[-1:] != x.shape[-1:]:
-                break
+        if not (_reshapes(node) or isinstance(node.op, Identity)):
+            return node
+        x = node.inputs[0]
+    return None
+
+
+def _axis_at_source(graph: Graph, x: Value, axis: int, source: Node) -> int | None:
+    """Return the axis of the source's output that becomes this axis of x. Only the last can survive a reshape."""
+    while graph[x] is not source:
+        before = graph[x].inputs[0]
+        if _reshapes(graph[x]):
+            keeps_last_axis = x.shape[-1:] == before.shape[-1:] and x.shape[-1] is not None
+            if axis != x.shape.rank - 1 or not keeps_last_axis:
+                return None
             axis = before.shape.rank - 1
         x = before
-    return None, axis
+    return axis
+
+
+def _reshapes(node: Node) -> bool:
+    return isinstance(node.op, Reshape) or node.op.name == "BatchToSpaceND"

@@ -1,6 +1,10 @@
-"""Find the logits behind a model's output, however its softmax or sigmoid is written."""
+"""Find the logits behind a model's output, and the axis along which its classes lie.
+
+The head is the softmax or the sigmoid that turns logits into probabilities. It is found however it is written.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -13,87 +17,191 @@ from lrp._engine.graph.primitives import LinearLayer, LogSoftmax, Softmax, deriv
 from lrp._engine.graph.run import Run
 from lrp._engine.rewrite.chains import Chains
 
+# An element-wise function is taken for a sigmoid if it has a sigmoid's values at these points.
 _POINTS = (-6, -2.2, -0.4, 0.9, 3.1, 6)
 _SIGMOID = 1 / (1 + np.exp(-np.array(_POINTS)[:, None]))
 
+_NEGATE = Scaling("Neg", lambda z: [-z])
+
 
 def strip_head(graph: Graph, example: Run | None) -> Graph:
-    """The moves after the head are done again on its logits."""
+    """Return a graph that ends at the logits, with a `head` that says what was taken off.
+
+    Where the model moves its probabilities, as by reshaping or joining them, the same moves are done on the logits.
+    """
     chains = Chains(graph, example)
-    logits: dict[Value, Value] = {}
-    made: list[Node] = []
-    sigmoids: list[Node] = []
-    softmaxes: list[Node] = []
-    others: list[Value] = []  # that stand beside logits in the output
-
-    def is_softmax(value: Value, family: type[Softmax | LogSoftmax] | None = None) -> bool:
-        return graph.makes(graph.behind(value, Identity), family or Softmax | LogSoftmax)
-
-    def lowered(node: Node, filler: Value) -> Value:
-        """A class that is masked after the softmax must not be the predicted one."""
-        made.append(derive(node, lambda x: tf.zeros_like(x) - 1e9, filler))
-        return made[-1].output
-
-    def strip(value: Value) -> Value:
-        node = graph[value]
-        if isinstance(node.op, Softmax | LogSoftmax):
-            logits[value] = strip(node.inputs[0]) if is_softmax(node.inputs[0]) else node.inputs[0]
-            softmaxes.append(node)
-        elif isinstance(node.op, Scaling) and type(node.call.layer) is keras.layers.Softmax:
-            if is_softmax(node.inputs[0], Softmax):  # times the mask, which has lowered the logits already
-                logits[value] = strip(node.inputs[0])
-        elif isinstance(node.op, Identity | Move):
-            new = {x: strip(x) for x in live(moved(node))}
-            if any(x is not stripped for x, stripped in new.items()):
-                if isinstance(node.op, Selection) and [is_softmax(x, Softmax) for x in new] == [True]:
-                    new |= {x: lowered(node, x) for x in moved(node) if not x.live}
-                others.extend(x for x in moved(node) if new.get(x, x) is x)
-                others.extend(node.inputs[1:2] if isinstance(node.op, Padding) else ())
-                inputs = tuple(new.get(x, x) for x in node.inputs)
-                made.append(replace(node, inputs=inputs, outputs=tuple(replace(y) for y in node.outputs)))
-                logits[value] = made[-1].outputs[node.outputs.index(value)]
-        elif found := _behind_sigmoid(chains, value):
-            logits[value], negated = found
-            if negated:
-                made.append(node.beside(Scaling("Neg", lambda z: [-z]), [logits[value]], value))
-                logits[value] = made[-1].output
-            sigmoids.append(node)
-        return logits.get(value, value)
-
-    output = strip(graph.output)
-    if output is graph.output:
+    finder = _LogitFinder(graph, chains)
+    logits = finder.logits_of(graph.output)
+    if logits is graph.output:
         return graph
-    function, call = ("sigmoid", sigmoids[0].call) if sigmoids else ("softmax", softmaxes[0].call)
-    role = Role("head", f"is explained before the {function}" + f" in '{call.path}'" * bool(call.path))
-    axes = [] if sigmoids else chains.normalised_axes(graph.output, softmaxes)
-    class_axis = axes[-1] if axes else channel_axis(graph, graph.output)
-    if softmaxes and not axes and (output.shape.rank == 1 or output.shape[class_axis] == 1):
-        return graph  # one class's probability, of which its logit alone says nothing
-    mixed = bool(live(others) or (softmaxes and (others or sigmoids or (len(softmaxes) > 1 and not axes))))
-    head = Head(function, role, class_axis, logits, graph.output, mixed)
-    return replace(graph.with_nodes(made), outputs=(output,), head=head)
+
+    normalised_axes = [] if finder.sigmoids else chains.normalised_axes(graph.output, finder.softmaxes)
+    class_axis = normalised_axes[-1] if normalised_axes else channel_axis(graph, graph.output)
+    if finder.softmaxes and not normalised_axes and (logits.shape.rank == 1 or logits.shape[class_axis] == 1):
+        return graph  # the output is one class's probability, of which that class's logit alone says nothing
+
+    function = "sigmoid" if finder.sigmoids else "softmax"
+    first_node = finder.sigmoids[0] if finder.sigmoids else finder.softmaxes[0]
+    reason = f"is explained before the {function}"
+    if first_node.call.path:
+        reason += f" in '{first_node.call.path}'"
+    head = Head(
+        function=function,
+        role=Role("head", reason),
+        class_axis=class_axis,
+        logits=finder.logits,
+        written=graph.output,
+        mixed=finder.is_mixed(adds_up_to_one=bool(normalised_axes)),
+    )
+    return replace(graph.with_nodes(finder.new_nodes), outputs=(logits,), head=head)
 
 
-def _behind_sigmoid(chains: Chains, value: Value) -> tuple[Value, bool] | None:
-    """The tensor of which `value` is the sigmoid or its logarithm, and whether it is negated first."""
-    sources = [source for source in chains.lineage(value) if source.shape.as_list() == value.shape.as_list()]
-    tried = [(source, y) for source in sources if (y := chains.tried(value, source, _POINTS)) is not None]
-    forms = (_SIGMOID, False), (np.log(_SIGMOID), False), (1 - _SIGMOID, True)
-    return next(((x, negated) for form, negated in forms for x, y in tried if np.allclose(y, form, 1e-4, 1e-5)), None)
+class _LogitFinder:
+    """A _LogitFinder goes back from the output to the heads, and notes what it meets on the way."""
+
+    def __init__(self, graph: Graph, chains: Chains) -> None:
+        self._graph = graph
+        self._chains = chains
+        self.logits: dict[Value, Value] = {}  # what stands for each value after a head
+        self.new_nodes: list[Node] = []
+        self.sigmoids: list[Node] = []
+        self.softmaxes: list[Node] = []
+        self._beside_logits: list[Value] = []  # what else the output is put together from
+
+    def logits_of(self, value: Value) -> Value:
+        """Return the logits that stand for this value, or the value itself if it comes from no head."""
+        node = self._graph[value]
+        logits: Value | None
+        if isinstance(node.op, Softmax | LogSoftmax):
+            logits = self._before_softmax(node)
+        elif isinstance(node.op, Scaling) and type(node.call.layer) is keras.layers.Softmax:
+            logits = self._before_mask(node)
+        elif isinstance(node.op, Identity | Move):
+            logits = self._move_logits(node, value)
+        else:
+            logits = self._before_sigmoid(node, value)
+        if logits is None:
+            return value
+        self.logits[value] = logits
+        return logits
+
+    def is_mixed(self, adds_up_to_one: bool) -> bool:
+        """Return whether the output is put together from parts whose logits do not compare."""
+        if live(self._beside_logits):
+            return True
+        if not self.softmaxes:
+            return False
+        if self._beside_logits or self.sigmoids:
+            return True
+        return len(self.softmaxes) > 1 and not adds_up_to_one
+
+    def _before_softmax(self, node: Node) -> Value:
+        """Return the scores of this softmax, or the first scores where one softmax follows another."""
+        scores = node.inputs[0]
+        if self._is_softmax(scores) or self._is_log_softmax(scores):
+            scores = self.logits_of(scores)
+        self.softmaxes.append(node)
+        return scores
+
+    def _before_mask(self, node: Node) -> Value | None:
+        """Look behind the product with its mask that ends Keras's `Softmax`. The mask has lowered the logits too."""
+        probabilities = node.inputs[0]
+        return self.logits_of(probabilities) if self._is_softmax(probabilities) else None
+
+    def _move_logits(self, node: Node, value: Value) -> Value | None:
+        """Repeat this move on the logits of its operands, if any of them has logits."""
+        copied = moved(node)
+        replacements = {operand: self.logits_of(operand) for operand in live(copied)}
+        if all(logits is operand for operand, logits in replacements.items()):
+            return None
+
+        masks_one_softmax = len(replacements) == 1 and self._is_softmax(live(copied)[0])
+        if isinstance(node.op, Selection) and masks_one_softmax:
+            # A class that is masked after the softmax must not be the predicted one.
+            for filler in copied:
+                if not filler.live:
+                    replacements[filler] = self._add_node(derive(node, lambda x: tf.zeros_like(x) - 1e9, filler))
+
+        self._beside_logits += [operand for operand in copied if replacements.get(operand, operand) is operand]
+        if isinstance(node.op, Padding):
+            self._beside_logits += node.inputs[1:2]  # its zeros are no operand, so its settings stand for them
+
+        inputs = tuple(replacements.get(operand, operand) for operand in node.inputs)
+        outputs = tuple(replace(output) for output in node.outputs)
+        self.new_nodes.append(replace(node, inputs=inputs, outputs=outputs))
+        return outputs[node.outputs.index(value)]
+
+    def _before_sigmoid(self, node: Node, value: Value) -> Value | None:
+        sigmoid = _as_sigmoid(self._chains, value)
+        if sigmoid is None:
+            return None
+        self.sigmoids.append(node)
+        if sigmoid.negated:
+            return self._add_node(node.beside(_NEGATE, [sigmoid.source], like=value))
+        return sigmoid.source
+
+    def _add_node(self, node: Node) -> Value:
+        self.new_nodes.append(node)
+        return node.output
+
+    def _is_softmax(self, value: Value) -> bool:
+        return self._graph.makes(self._graph.behind(value, Identity), Softmax)
+
+    def _is_log_softmax(self, value: Value) -> bool:
+        return self._graph.makes(self._graph.behind(value, Identity), LogSoftmax)
+
+
+class _SigmoidOf(NamedTuple):
+    """A _SigmoidOf says that a value is the sigmoid of `source`, or of its negative."""
+
+    source: Value
+    negated: bool
+
+
+def _as_sigmoid(chains: Chains, value: Value) -> _SigmoidOf | None:
+    """Find the tensor x of which `value` is sigmoid(x), its logarithm, or sigmoid(−x)."""
+    results: dict[Value, np.ndarray] = {}
+    for source in chains.lineage(value):
+        if source.shape.as_list() == value.shape.as_list():
+            result = chains.evaluate(value, source, _POINTS)
+            if result is not None:
+                results[source] = result
+
+    forms = [(_SIGMOID, False), (np.log(_SIGMOID), False), (1 - _SIGMOID, True)]
+    for expected, negated in forms:
+        for source, result in results.items():
+            if np.allclose(result, expected, rtol=1e-4, atol=1e-5):
+                return _SigmoidOf(source, negated)
+    return None
 
 
 def channel_axis(graph: Graph, value: Value) -> int:
-    """The last axis, unless the nearest step before `value` that knows of data formats puts channels first."""
-    folded, rank = 0, value.shape.rank  # TimeDistributed folds axes into the batch
-    while value.shape.rank == rank - folded and (node := graph[value]).inputs:
+    """Return the axis of this value's channels.
+
+    It is the last axis, unless the nearest node before `value` that knows of data formats puts channels first.
+    """
+    rank = value.shape.rank
+    last_axis = rank - 1
+    folded_axes = 0  # TimeDistributed folds axes into the batch
+    while value.shape.rank == rank - folded_axes and graph[value].inputs:
+        node = graph[value]
         layer = node.call.layer
         if isinstance(node.op, LinearLayer):
-            return folded + (node.op.map.channel_axes(value.shape.rank) or (value.shape.rank - 1,))[0]
-        if data_format := getattr(layer, "data_format", None):
-            recurrent = hasattr(layer, "cell") and layer.return_sequences
-            return rank - 1 if data_format == "channels_last" else min(folded + 1 + recurrent, rank - 1)
-        if not live(node.inputs) or node.op.name == "Transpose":
+            axes = node.op.map.channel_axes(value.shape.rank)
+            return folded_axes + axes[0] if axes else last_axis
+
+        data_format = getattr(layer, "data_format", None)
+        if data_format == "channels_last":
+            return last_axis
+        if data_format:
+            has_time_axis = hasattr(layer, "cell") and layer.return_sequences
+            axis_in_layer = 2 if has_time_axis else 1
+            return min(folded_axes + axis_in_layer, last_axis)
+
+        operands = live(node.inputs)
+        if not operands or node.op.name == "Transpose":
             break
-        value = live(node.inputs)[0]
-        folded += isinstance(layer, keras.layers.TimeDistributed) and value.shape.rank < rank - folded
-    return rank - 1
+        value = operands[0]
+        if isinstance(layer, keras.layers.TimeDistributed) and value.shape.rank < rank - folded_axes:
+            folded_axes += 1
+    return last_axis

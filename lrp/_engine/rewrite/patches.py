@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
+from lrp._base.tensors import Tensor
 from lrp._engine.graph.constants import is_weight
 from lrp._engine.graph.graph import Graph, Node, Value, live
 from lrp._engine.graph.operations import Elementwise, Move, moved
@@ -18,85 +19,122 @@ _MOST_CELLS = 2**24  # float32 can number no more
 
 
 def recognise_patches(graph: Graph, example: Run | None) -> Graph:
-    """However the patches were cut, numbering the picture's cells shows where each of them goes."""
+    """Tell each first projection of patches where in the picture their cells lie.
+
+    However the patches were cut, numbering the picture's cells and cutting the numbers shows where each cell goes.
+    """
     if example is None:
         return graph
     example = example.following(graph)
-    made: list[Node] = []
-    for node in _first_projections(graph):
-        way = _way_to(graph, node.inputs[0])
-        for start in range(len(way)):
-            if patches := _patches(way[start:], example):
-                made.append(replace(node, op=replace(node.op, patches=patches)))  # type: ignore[call-arg]
-                made += [
-                    replace(n, op=replace(n.op, copies=True)) for n in way[start:] if isinstance(n.op, LinearLayer)
-                ]
+    new_nodes: list[Node] = []
+    for projection in _first_projections(graph):
+        path = _path_to(graph, projection.inputs[0])
+        # Any tensor on the path may be the picture. The earliest that fits is taken.
+        for start in range(len(path)):
+            cutting_nodes = path[start:]
+            patches = _patches_cut_by(cutting_nodes, example)
+            if patches is not None:
+                new_nodes += _marked(projection, patches, cutting_nodes)
                 break
-    return graph.with_nodes(made)
+    return graph.with_nodes(new_nodes)
+
+
+def _marked(projection: Node, patches: Patches, cutting_nodes: list[Node]) -> list[Node]:
+    """Return the projection with its patches, and each convolution that cuts them out, marked as a copy."""
+    assert isinstance(projection.op, LinearLayer)
+    nodes = [replace(projection, op=replace(projection.op, patches=patches))]
+    for node in cutting_nodes:
+        if isinstance(node.op, LinearLayer):
+            nodes.append(replace(node, op=replace(node.op, copies=True)))
+    return nodes
 
 
 def _first_projections(graph: Graph) -> list[Node]:
-    """The nodes with the first weights that work on the last axis alone."""
-    found = []
-    weighted: set[Value] = set()
+    """Return the nodes that have the first weights after the input, and that work on the last axis alone."""
+    projections = []
+    after_weights: set[Value] = set()
     for node in graph.nodes():
-        if not weighted.isdisjoint(node.inputs):
-            weighted.update(node.outputs)
-        elif isinstance(node.op, LinearLayer | Recurrent) and not _may_copy(graph, node):
-            weighted.update(node.outputs)
-            if isinstance(node.op, LinearLayer) and _is_pointwise(node.op):
-                found.append(node)
-    return found
+        if not after_weights.isdisjoint(node.inputs):
+            after_weights.update(node.outputs)
+        elif isinstance(node.op, LinearLayer | Recurrent) and not _may_cut_patches(graph, node):
+            after_weights.update(node.outputs)
+            if isinstance(node.op, LinearLayer) and _works_on_last_axis(node.op):
+                projections.append(node)
+    return projections
 
 
-def _is_pointwise(op: LinearLayer) -> bool:
+def _works_on_last_axis(op: LinearLayer) -> bool:
+    """Return whether this is a dense layer, or a convolution that is equal to one."""
     if isinstance(op.map, Convolution):
-        return max(op.map.size + op.map.strides) == 1 and not (op.map.channels_first or op.map.depthwise)
+        is_pointwise = max(op.map.size + op.map.strides) == 1
+        return is_pointwise and not op.map.channels_first and not op.map.depthwise
     return isinstance(op.map, Matrix)
 
 
-def _may_copy(graph: Graph, node: Node) -> bool:
-    """Keras cuts patches with a convolution whose kernel is written into the code."""
+def _may_cut_patches(graph: Graph, node: Node) -> bool:
+    """Return whether this is a convolution without a bias whose kernel is written into the code.
+
+    Keras cuts patches with such a convolution.
+    """
     if not isinstance(node.op, LinearLayer) or not isinstance(node.op.map, Convolution):
         return False
-    return len(node.inputs) == 2 and not is_weight(graph, node.inputs[1])
+    _, kernel, *bias = node.inputs
+    return not bias and not is_weight(graph, kernel)
 
 
-def _way_to(graph: Graph, value: Value) -> list[Node]:
-    """The nodes that make `value` from one other tensor without mixing its cells, in the order in which they run."""
-    way: list[Node] = []
-    while len(live((node := graph[value]).inputs)) == 1 and len(node.outputs) == 1:
-        (value,) = live(node.inputs)
+def _path_to(graph: Graph, value: Value) -> list[Node]:
+    """Return the nodes that make `value` from one other tensor without mixing its cells, in the order that they run."""
+    path: list[Node] = []
+    while True:
+        node = graph[value]
+        operands = live(node.inputs)
+        if len(operands) != 1 or len(node.outputs) != 1:
+            return path
+        (value,) = operands
         moves = isinstance(node.op, Move) and value in moved(node)
-        if not (moves or _may_copy(graph, node) or _keeps_places(node, value)):
-            break
-        way.insert(0, node)
-    return way
+        if not (moves or _may_cut_patches(graph, node) or _keeps_places(node, value)):
+            return path
+        path.insert(0, node)
 
 
 def _keeps_places(node: Node, operand: Value) -> bool:
+    """Return whether each cell of the output comes from the cell of `operand` at the same place."""
     return isinstance(node.op, Elementwise | BatchNorm) and node.output.shape.as_list() == operand.shape.as_list()
 
 
-def _patches(way: list[Node], example: Run) -> Patches | None:
-    (picture,) = live(way[0].inputs)
+def _patches_cut_by(path: list[Node], example: Run) -> Patches | None:
+    """Return the patches that this path cuts from the tensor at its start, or None if it does something else."""
+    (picture,) = live(path[0].inputs)
     shape = picture.shape[1:]
     if shape.rank < 2 or not shape.is_fully_defined() or shape.num_elements() > _MOST_CELLS:
         return None
-    if not any(isinstance(node.op, Move | LinearLayer) for node in way):
+    if not any(isinstance(node.op, Move | LinearLayer) for node in path):
         return None
+
+    # The numbers start at 1, so that padding shows as 0.
     samples = example[picture].shape[0]
-    numbers = tf.broadcast_to(tf.reshape(tf.range(1.0, shape.num_elements() + 1), shape), [samples, *shape])
-    for node in way:
-        (operand,) = live(node.inputs)
-        if not isinstance(node.op, Elementwise | BatchNorm):
-            dtype = operand.dtype if operand.dtype.is_floating else tf.float32
-            (numbers,) = node.op.compute(
-                *(tf.cast(numbers, dtype) if x is operand else example[x] for x in node.inputs)
-            )
-    if numbers.shape.rank < 2 or not numbers.shape.num_elements() or numbers.shape.num_elements() % samples:
+    numbered_picture = tf.reshape(tf.range(1.0, shape.num_elements() + 1), shape)
+    numbers = _move_along(path, tf.broadcast_to(numbered_picture, [samples, *shape]), example)
+
+    count = numbers.shape.num_elements()
+    if numbers.shape.rank < 2 or not count or count % samples:
         return None
-    first = np.reshape(numbers, (samples, -1))[0]
-    if first.size % numbers.shape[-1] or (first != np.round(first)).any() or first.max() > shape.num_elements():
+    patch_size = numbers.shape[-1]
+    first_sample = np.reshape(numbers, (samples, -1))[0]
+    are_whole = (first_sample == np.round(first_sample)).all()
+    if first_sample.size % patch_size or not are_whole or first_sample.max() > shape.num_elements():
         return None
-    return as_patches_of(tuple(shape), first.astype(int).reshape(-1, numbers.shape[-1]) - 1)
+    cells = first_sample.astype(int).reshape(-1, patch_size) - 1
+    return as_patches_of(tuple(shape), cells)
+
+
+def _move_along(path: list[Node], numbers: Tensor, example: Run) -> Tensor:
+    """Put the numbers through those nodes of the path that move cells, and skip those that change them."""
+    for node in path:
+        if isinstance(node.op, Elementwise | BatchNorm):
+            continue
+        (cells,) = live(node.inputs)
+        numbers = tf.cast(numbers, cells.dtype if cells.dtype.is_floating else tf.float32)
+        operands = [numbers if operand is cells else example[operand] for operand in node.inputs]
+        (numbers,) = node.op.compute(*operands)
+    return numbers

@@ -1,153 +1,198 @@
-"""Recognise a softmax or a log-sum-exp that is spelled out in operations, and mark its result as one."""
+"""Recognise a softmax or a log-sum-exp that is spelled out in operations, and mark its result as one.
+
+There are too many spellings to match as patterns. So the pass looks for a Σ exp(x) or a softmax of x, puts random
+numbers in place of x, and sees which of the values soon after x come out as its softmax or as a relative of that.
+"""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, shape_of
 from lrp._engine.graph.constants import is_weight, literal, reduced_axes
 from lrp._engine.graph.graph import Graph, Level, Node, Value, signals
-from lrp._engine.graph.operations import (
-    IDENTITY,
-    Addition,
-    Division,
-    Elementwise,
-    Identity,
-    Operation,
-    Scaling,
-    Selection,
-)
+from lrp._engine.graph.operations import Addition, Division, Elementwise, Identity, Scaling, Selection
 from lrp._engine.graph.primitives import LogSoftmax, LogSumExp, OfScores, Softmax, derive
 from lrp._engine.graph.run import Run
-from lrp._engine.rewrite.norms import is_arithmetic, statistics_of
-from lrp._engine.trace.samples import close
+from lrp._engine.rewrite.late_division import divide_first, quotients_by
+from lrp._engine.rewrite.statistics import is_arithmetic, statistics_of
 
-_LONGEST = 24  # operations
+_MOST_OPERATIONS = 24  # in one spelling
 _CONVERSIONS = ("Log", "Exp", "ClipByValue", "Maximum", "Minimum")
-_WHERE = Selection("SelectV2", lambda mask, *xs: [tf.where(tf.cast(mask, tf.bool), *xs)])
+_WHERE = Selection("SelectV2", lambda mask, kept, other: [tf.where(tf.cast(mask, tf.bool), kept, other)])
 
 
 def recognise_softmaxes(graph: Graph, example: Run | None) -> Graph:
-    return graph.rewritten(partial(_recognise, example)) if example else graph
+    """Mark every value that proves to be a softmax, a log-softmax or a log-sum-exp. It needs the example for that."""
+    if example is None:
+        return graph
+    return graph.rewritten(partial(_recognise, example))
+
+
+class _Exponent(NamedTuple):
+    """An _Exponent is the x of a Σ exp(x) along `axes`. The model may apply a `mask` to exp(x) before the sum."""
+
+    x: Value
+    axes: tuple[int, ...]
+    mask: Value | None = None
+
+
+class _SoftmaxExperiment:
+    """A _SoftmaxExperiment puts random numbers in place of x, and tells which function of the scores a value is.
+
+    The scores are x itself, or x with its masked cells lowered.
+    """
+
+    def __init__(self, example: Run, exponent: _Exponent, scores: Value) -> None:
+        self._example = example
+        x = exponent.x
+        random_x = np.random.default_rng(0).uniform(-1, 1, example[x].shape)
+        self.changes = {x: tf.constant(random_x, x.dtype)}
+        self._scores = example.supposing(self.changes, scores)
+        self._is_unmasked = np.asarray(self._scores) >= -1
+        self._log_sum_exp = tf.reduce_logsumexp(self._scores, exponent.axes, keepdims=True)
+
+    def function_of(self, value: Value, may_pool: bool) -> type[OfScores] | None:
+        """Return the function of the scores that `value` is, if any. It is a log-sum-exp only with `may_pool`."""
+        shape = self._example[value].shape
+        if shape == self._scores.shape:
+            result = np.asarray(self._example.supposing(self.changes, value))
+            log_softmax = self._scores - self._log_sum_exp
+            if self._agree_where_unmasked(result, np.asarray(tf.exp(log_softmax))):
+                return Softmax
+            if self._agree_where_unmasked(result, np.asarray(log_softmax)):
+                return LogSoftmax
+        if may_pool and shape.num_elements() == np.size(self._log_sum_exp):
+            result = np.ravel(self._example.supposing(self.changes, value))
+            if np.allclose(result, np.ravel(self._log_sum_exp), rtol=1e-3, atol=1e-5):
+                return LogSumExp
+        return None
+
+    def _agree_where_unmasked(self, result: np.ndarray, expected: np.ndarray) -> bool:
+        return np.allclose(result[self._is_unmasked], expected[self._is_unmasked], rtol=1e-3, atol=0)
 
 
 def _recognise(example: Run, graph: Graph, node: Node) -> list[Node]:
-    """Where `node` is Σ exp(x) or a softmax, find by experiment what comes out as x's softmax or its logarithm."""
-    mask, axes = None, None
-    if isinstance(node.op, Softmax | LogSoftmax):
-        x = _unshifted(graph, node.inputs[0])
-        axes = node.op.axes if x is not node.inputs[0] or _is_converted(graph, node.output) else None
-    elif node.op.name == "Sum":
-        exponential, mask = _unmasked(graph, graph.behind(node.inputs[0], Identity))
-        if graph[exponential].op.name == "Exp":
-            x, axes = _unshifted(graph, graph[exponential].inputs[0]), reduced_axes(graph, node)
-    if axes is None or x.level != Level.SIGNAL:
+    """Return marked nodes for the values that come out as a function of x, where `node` is Σ exp(x) or x's softmax."""
+    exponent = _exponent_of(graph, node)
+    if exponent is None or exponent.x.level != Level.SIGNAL:
         return []
 
-    made, scores = [], x
-    if mask is not None:  # masked cells are so low that a softmax ignores them
+    new_nodes: list[Node] = []
+    scores = exponent.x
+    if exponent.mask is not None:
+        # The masked cells become so low that a softmax ignores them.
+        x = exponent.x
         low = derive(node, lambda: tf.constant(-1e9, x.dtype))
-        made = [low, node.beside(_WHERE, (mask, x, low.output), Value(x.dtype, node.inputs[0].shape, x.level))]
-        scores = made[-1].output
-    example = example.following(graph.with_nodes(made))
-    probe = {x: tf.constant(np.random.default_rng(0).uniform(-1, 1, example[x].shape), x.dtype)}
-    probed = example.supposing(probe, scores)
-    shown, total = np.asarray(probed) >= -1, tf.reduce_logsumexp(probed, axes, keepdims=True)
+        masked = node.beside(_WHERE, (exponent.mask, x, low.output), like=Value(x.dtype, node.inputs[0].shape, x.level))
+        new_nodes = [low, masked]
+        scores = masked.output
+    example = example.following(graph.with_nodes(new_nodes))
+    experiment = _SoftmaxExperiment(example, exponent, scores)
 
-    def function_at(value: Value) -> type[OfScores] | None:
-        if example[value].shape == probed.shape:
-            y = np.asarray(example.supposing(probe, value))[shown]
-            for function, expected in ((Softmax, tf.exp(probed - total)), (LogSoftmax, probed - total)):
-                if np.allclose(y, np.asarray(expected)[shown], rtol=1e-3, atol=0):
-                    return function
-        pools = node.op.name == "Sum" and mask is None and example[value].shape.num_elements() == np.size(total)
-        if pools and np.allclose(np.ravel(example.supposing(probe, value)), np.ravel(total), rtol=1e-3, atol=1e-5):
-            return LogSumExp
-        return None
-
-    for result in _results_of(graph, x):
-        if function := function_at(result.output):
-            made.append(result.doing(function(axes, result.op), scores, *result.inputs))
-    for quotient in _quotients_by(graph, node.output) if node.op.name == "Sum" else ():
-        made += _divided_first(example, quotient, graph.behind(node.inputs[0], Identity), scores, axes, probe)
-    return made
+    is_sum = node.op.name == "Sum"
+    for candidate in _candidates_after(graph, exponent.x):
+        function = experiment.function_of(candidate.output, may_pool=is_sum and exponent.mask is None)
+        if function is not None:
+            new_nodes.append(candidate.doing(function(exponent.axes, candidate.op), scores, *candidate.inputs))
+    if is_sum:
+        for quotient in quotients_by(graph, node.output):
+            new_nodes += divide_first(
+                example,
+                quotient,
+                exponentials=graph.behind(node.inputs[0], Identity),
+                scores=scores,
+                axes=exponent.axes,
+                trial=experiment.changes,
+            )
+    return new_nodes
 
 
-def _quotients_by(graph: Graph, total: Value, depth: int = 5) -> Iterator[Node]:
-    """The divisions by this value, which may be guarded against 0 or reshaped on the way."""
-    for node in graph.readers(total):
-        if isinstance(node.op, Division) and node.inputs[1] is total and node.inputs[0].live:
-            yield node
-        elif depth and is_arithmetic(node) and signals(node.inputs) == [total]:
-            yield from _quotients_by(graph, node.output, depth - 1)
+def _exponent_of(graph: Graph, node: Node) -> _Exponent | None:
+    """Return the x of a node that is Σ exp(x), or that is a softmax of x with more operations around it."""
+    if isinstance(node.op, Softmax | LogSoftmax):
+        x = _before_shift(graph, node.inputs[0])
+        is_shifted = x is not node.inputs[0]
+        if is_shifted or _is_soon_converted(graph, node.output):
+            return _Exponent(x, node.op.axes)
+    elif node.op.name == "Sum":
+        exponentials, mask = _before_mask(graph, graph.behind(node.inputs[0], Identity))
+        exp = graph[exponentials]
+        if exp.op.name == "Exp":
+            axes = reduced_axes(graph, node)
+            if axes is not None:
+                return _Exponent(_before_shift(graph, exp.inputs[0]), axes, mask)
+    return None
 
 
-def _divided_first(
-    example: Run, quotient: Node, e: Value, scores: Value, axes: tuple[int, ...], probe: dict[Value, Tensor]
-) -> list[Node]:
-    """Σ e·h / Σ e as Σ (e / Σ e)·h, which is attention."""
-    graph, (numerator, total) = example.graph, quotient.inputs
-
-    def divided(e: Tensor, total: Tensor) -> list[Tensor]:
-        shape = [1 if axis in {a % e.shape.rank for a in axes} else n for axis, n in enumerate(shape_of(e))]
-        return list(quotient.op.compute(e, tf.reshape(total, shape)))
-
-    p = quotient.beside(Softmax(axes, Operation(quotient.op.name, divided)), (scores, e, total), e)
-    made, new = [replace(p, index=max(graph[scores].index, graph[e].index))], {e: p.output}
-    for node in graph.ancestors([numerator], lambda v: not v.live or graph[v].index <= graph[e].index):
-        if any(x in new for x in node.inputs):
-            inputs, outputs = tuple(new.get(x, x) for x in node.inputs), tuple(map(replace, node.outputs))
-            made.append(replace(node, inputs=inputs, outputs=outputs, index=max(node.index, made[0].index)))
-            new.update(zip(node.outputs, outputs, strict=True))
-    groups = np.size(example[e]) // np.prod([example[e].shape[axis] for axis in axes])
-    if all(isinstance(node.op, Elementwise) for node in made[1:]) or np.size(example[total]) != groups:
-        return []
-    expected = example.supposing(probe, quotient.output)
-    got = example.following(graph.with_nodes(made)).supposing(probe, new[numerator])
-    return [*made, quotient.doing(IDENTITY, new[numerator])] if close(got, expected, 1e-4) else []
+def _before_shift(graph: Graph, value: Value) -> Value:
+    """Return x if `value` is x − max(x), which only keeps the exponential from overflowing, or else `value`."""
+    difference = graph[graph.behind(value, Identity)]
+    if difference.op.name != "Sub":
+        return value
+    x, subtracted = difference.inputs
+    statistics = {node.op.name for node in statistics_of(graph, subtracted)}
+    return x if statistics == {"Max"} else value
 
 
-def _unshifted(graph: Graph, x: Value) -> Value:
-    """For x − max(x), which only keeps the exponential from overflowing, x."""
-    difference = graph[graph.behind(x, Identity)]
-    statistics = statistics_of(graph, difference.inputs[1]) if difference.op.name == "Sub" else []
-    return difference.inputs[0] if {node.op.name for node in statistics} == {"Max"} else x
-
-
-def _unmasked(graph: Graph, value: Value) -> tuple[Value, Value | None]:
-    """For a signal times a mask, the two."""
-    if graph[value].op.name == "Mul" or graph.makes(value, Selection):
-        mask, signal = sorted(graph[value].inputs[:2], key=lambda x: x.level)
+def _before_mask(graph: Graph, value: Value) -> tuple[Value, Value | None]:
+    """Return the signal and the mask if `value` is a masked signal, or else `value` and None."""
+    node = graph[value]
+    if node.op.name == "Mul" or isinstance(node.op, Selection):
+        mask, signal = sorted(node.inputs[:2], key=lambda operand: operand.level)
         if mask.level < Level.SIGNAL:
             return graph.behind(signal, Identity), mask
     return value, None
 
 
-def _is_converted(graph: Graph, value: Value, depth: int = 4) -> bool:
-    """Whether `value` is soon clipped, guarded against 0, or turned from probabilities to their logarithms or back."""
-    nodes = [node for node in graph.readers(value) if isinstance(node.op, Elementwise)]
-    return any(_converts(graph, node) or (depth and _is_converted(graph, node.output, depth - 1)) for node in nodes)
+def _is_soon_converted(graph: Graph, value: Value, depth: int = 4) -> bool:
+    """Return whether one of the next few element-wise nodes after `value` converts it."""
+    for reader in graph.readers(value):
+        if not isinstance(reader.op, Elementwise):
+            continue
+        if _converts(graph, reader):
+            return True
+        if depth > 0 and _is_soon_converted(graph, reader.output, depth - 1):
+            return True
+    return False
 
 
 def _converts(graph: Graph, node: Node) -> bool:
-    if isinstance(node.op, Division) and statistics_of(graph, node.inputs[1]):  # normalised once more
+    """Return whether this clips probabilities, guards them against 0, or turns them into logarithms or back."""
+    normalises_again = isinstance(node.op, Division) and bool(statistics_of(graph, node.inputs[1]))
+    if normalises_again or node.op.name in _CONVERSIONS:
         return True
-    guards = isinstance(node.op, Addition | Scaling | Division)
-    return node.op.name in _CONVERSIONS or (guards and any(literal(graph, x) is not None for x in node.inputs))
+    may_guard = isinstance(node.op, Addition | Scaling | Division)
+    return may_guard and any(literal(graph, operand) is not None for operand in node.inputs)
 
 
-def _results_of(graph: Graph, x: Value) -> list[Node]:
-    """The arithmetic soon after x that reads no other signal, and no weight, whose value today proves nothing."""
-    found, queue = [x], deque([x])
-    while queue and len(found) < _LONGEST:
+def _candidates_after(graph: Graph, x: Value) -> list[Node]:
+    """Return the nodes soon after x that may be the last operation of a function of x."""
+    candidates = []
+    for value in _computed_from(graph, x):
+        node = graph[value]
+        computes = isinstance(node.op, Elementwise | OfScores) and not isinstance(node.op, Identity | Selection)
+        if computes and value.dtype == x.dtype:
+            candidates.append(node)
+    return candidates
+
+
+def _computed_from(graph: Graph, x: Value) -> list[Value]:
+    """Return the results of the arithmetic soon after x that reads no other signal and no weight.
+
+    A weight may change, so what an experiment finds with its present value proves nothing.
+    """
+    found = [x]
+    queue = deque([x])
+    while queue and len(found) < _MOST_OPERATIONS:
         for node in graph.readers(queue.popleft()):
-            fits = (is_arithmetic(node) or isinstance(node.op, Softmax | LogSoftmax)) and node.output not in found
-            if fits and set(signals(node.inputs)) <= set(found) and not any(is_weight(graph, v) for v in node.inputs):
-                found.append(node.output)
-                queue.append(node.output)
-    computed = (graph[v] for v in found[1:] if v.dtype == x.dtype and not graph.makes(v, Identity | Selection))
-    return [node for node in computed if isinstance(node.op, Elementwise | OfScores)]
+            if node.output in found or not (is_arithmetic(node) or isinstance(node.op, Softmax | LogSoftmax)):
+                continue
+            reads_other_signal = any(signal not in found for signal in signals(node.inputs))
+            if reads_other_signal or any(is_weight(graph, operand) for operand in node.inputs):
+                continue
+            found.append(node.output)
+            queue.append(node.output)
+    return found[1:]

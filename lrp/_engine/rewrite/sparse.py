@@ -1,4 +1,4 @@
-"""Sums along the edges of a graph, spelled out in operations that have rules."""
+"""Spell out a graph network's sums along its edges in operations that have rules."""
 
 import tensorflow as tf
 
@@ -15,44 +15,55 @@ _MULTIPLY = ops.Scaling("Mul", lambda a, b: [a * b])
 
 
 def spell_out_sparse_sums(graph: Graph, example: Run | None) -> Graph:
+    """Replace each scattered addition and each product with a sparse matrix with simpler operations."""
     return graph.rewritten(_spell_out)
 
 
 def _spell_out(graph: Graph, node: Node) -> list[Node]:
-    if node.op.name == "TensorScatterAdd" and node.inputs[2].live:
+    if node.op.name == "TensorScatterAdd":
         return _scatter_and_add(node)
     if isinstance(node.op, ops.SparseProduct) and node.output.level == Level.SIGNAL:
-        return _along_edges(node, node.op)
+        return _sum_along_edges(node, node.op)
     return []
 
 
 def _scatter_and_add(node: Node) -> list[Node]:
+    """Return nodes that scatter the cells into zeros, and add the result to the tensor."""
     base, places, cells = node.inputs
-    shape = node.beside(
-        _SHAPE, [base], Value(tf.int32, tf.TensorShape([base.shape.rank]), min(base.level, Level.SHAPED))
-    )
-    scattered = _beside(node, _SCATTER, [places, cells, shape.output], node.output.dtype, node.output.shape)
+    if not cells.live:
+        return []
+    like_shape = Value(tf.int32, tf.TensorShape([base.shape.rank]), min(base.level, Level.SHAPED))
+    shape = node.beside(_SHAPE, [base], like=like_shape)
+    scattered = _new_node(node, _SCATTER, [places, cells, shape.output], shape=node.output.shape)
     return [shape, scattered, node.doing(_ADD, base, scattered.output)]
 
 
-def _along_edges(node: Node, op: ops.SparseProduct) -> list[Node]:
-    """A sparse matrix that depends on the input: each of its cells weighs one row of x, and adds it to another."""
-    places, cells, shape, x = node.inputs
-    to, source = (1, 0) if op.adjoint_a else (0, 1)
-    dtype, per_edge = node.output.dtype, [None, node.output.shape[1]]
+def _sum_along_edges(node: Node, op: ops.SparseProduct) -> list[Node]:
+    """Return nodes for the product of x with a sparse matrix that depends on the input.
 
-    def read(x: Tensor, places: Tensor) -> list[Tensor]:
-        return [tf.gather(tf.transpose(x) if op.adjoint_b else x, places[:, source])]
+    Each cell of the matrix is an edge: it weighs one row of x, and adds it to one row of the result.
+    """
+    places, cells, matrix_shape, x = node.inputs
+    source_axis = 0 if op.adjoint_a else 1
+    target_axis = 1 - source_axis
+    row_per_edge = tf.TensorShape([None, node.output.shape[1]])
+
+    def read_rows(x: Tensor, places: Tensor) -> list[Tensor]:
+        if op.adjoint_b:
+            x = tf.transpose(x)
+        return [tf.gather(x, places[:, source_axis])]
 
     def add_up(messages: Tensor, places: Tensor, shape: Tensor) -> list[Tensor]:
-        return [tf.math.unsorted_segment_sum(messages, places[:, to], shape[to])]
+        return [tf.math.unsorted_segment_sum(messages, places[:, target_axis], shape[target_axis])]
 
-    rows = _beside(node, ops.Move("Rows", read), [x, places], dtype, per_edge)
-    weights = _beside(node, _AS_COLUMN, [cells], dtype, [None, 1])
-    messages = _beside(node, _MULTIPLY, [rows.output, weights.output], dtype, per_edge)
-    total = node.doing(ops.FixedLinear("UnsortedSegmentSum", add_up), messages.output, places, shape)
+    rows = _new_node(node, ops.Move("Rows", read_rows), [x, places], shape=row_per_edge)
+    weights = _new_node(node, _AS_COLUMN, [cells], shape=tf.TensorShape([None, 1]))
+    messages = _new_node(node, _MULTIPLY, [rows.output, weights.output], shape=row_per_edge)
+    total = node.doing(ops.FixedLinear("UnsortedSegmentSum", add_up), messages.output, places, matrix_shape)
     return [rows, weights, messages, total]
 
 
-def _beside(node: Node, op: Primitive, inputs: list[Value], dtype: tf.DType, shape: object) -> Node:
-    return node.beside(op, inputs, Value(dtype, tf.TensorShape(shape), max(x.level for x in inputs)))
+def _new_node(old: Node, op: Primitive, inputs: list[Value], shape: tf.TensorShape) -> Node:
+    """Return a node in the layer of the old one, whose output has the old one's type and this shape."""
+    level = max(operand.level for operand in inputs)
+    return old.beside(op, inputs, like=Value(old.output.dtype, shape, level))

@@ -1,77 +1,108 @@
-"""Join a layer norm that is written as x · scale + (shift − mean · scale), as `tf.nn.batch_normalization` does."""
+"""Join a layer norm that is written as x · scale + (shift − mean · scale), as `tf.nn.batch_normalization` does.
+
+The pass in `norms` takes each of the two products for a norm of its own. This pass makes one norm of their sum.
+"""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor
-from lrp._engine.graph.constants import reduced_axes
 from lrp._engine.graph.graph import Graph, Node, Value, live
-from lrp._engine.graph.operations import Identity, Index, Reshape
+from lrp._engine.graph.operations import Identity
 from lrp._engine.graph.primitives import Norm, derive
+from lrp._engine.rewrite.statistics import axes_of_mean
 
 
-class _Term(NamedTuple):
-    """sign · norm, plus constants that each have a sign."""
+class _SignedConstant(NamedTuple):
+    """A _SignedConstant is added if its sign is 1, and subtracted if that is −1."""
 
-    norm: Node
     sign: int
-    constants: list[tuple[int, Value]]
+    value: Value
+
+
+class _HalfOfNorm(NamedTuple):
+    """A _HalfOfNorm is one operand of the sum, in the form sign · x · scale + constants."""
+
+    sign: int
+    x: Value
+    scale: Value
+    constants: list[_SignedConstant]
+    of_tokens: bool
 
 
 def join_split_norms(graph: Graph) -> Graph:
+    """Replace each sum of a scaled tensor and its negative scaled mean with one norm that centres the tensor."""
     return graph.rewritten(_join)
 
 
 def _join(graph: Graph, node: Node) -> list[Node]:
     if node.op.name not in ("Add", "AddV2", "Sub") or len(live(node.inputs)) != 2:
         return []
-    first = _term(graph, node.inputs[0], 1)
-    second = _term(graph, node.inputs[1], -1 if node.op.name == "Sub" else 1)
+    left, right = node.inputs
+    left_sign, right_sign = _operand_signs(node)
+    first = _as_half_of_norm(graph, left, left_sign)
+    second = _as_half_of_norm(graph, right, right_sign)
     if first is None or second is None:
         return []
-    for whole, mean in (first, second), (second, first):
-        x, scale = whole.norm.inputs[:2]
-        if whole.sign == 1 and mean.norm.inputs[1] is scale and (axes := _axes_of_negative_mean(graph, mean, x)):
-            assert isinstance(whole.norm.op, Norm)
-            op = Norm(axes, of_tokens=whole.norm.op.of_tokens and axes == (x.shape.rank - 1,))
-            shift = _total(node, [*whole.constants, *mean.constants])
-            return [shift, node.doing(op, x, scale, shift.output)]
+
+    for whole, mean in ((first, second), (second, first)):
+        if whole.sign != 1 or mean.scale is not whole.scale:
+            continue
+        axes = _axes_of_negative_mean(graph, mean, whole.x)
+        if axes:
+            last_axis = whole.x.shape.rank - 1
+            op = Norm(axes, of_tokens=whole.of_tokens and axes == (last_axis,))
+            shift = _sum_of_constants(node, [*whole.constants, *mean.constants])
+            return [shift, node.doing(op, whole.x, whole.scale, shift.output)]
     return []
 
 
-def _term(graph: Graph, value: Value, sign: int) -> _Term | None:
-    constants: list[tuple[int, Value]] = []
+def _operand_signs(node: Node) -> list[int]:
+    """Return the sign with which each operand goes into this sum, difference, negation or identity."""
+    if node.op.name == "Sub":
+        return [1, -1]
+    if node.op.name == "Neg":
+        return [-1]
+    return [1] * len(node.inputs)
+
+
+def _as_half_of_norm(graph: Graph, value: Value, sign: int) -> _HalfOfNorm | None:
+    """Follow sign · `value` back through added constants to a norm without centring, which nothing else reads."""
+    constants: list[_SignedConstant] = []
     while len(graph.readers(value)) == 1:
         node = graph[value]
         if isinstance(node.op, Norm) and not node.op.centred_axes:
-            return _Term(node, sign, [*constants, (sign, node.inputs[2])])
+            x, scale, shift = node.inputs
+            constants.append(_SignedConstant(sign, shift))
+            return _HalfOfNorm(sign=sign, x=x, scale=scale, constants=constants, of_tokens=node.op.of_tokens)
         if node.op.name not in ("Add", "AddV2", "Sub", "Neg", "Identity") or len(live(node.inputs)) != 1:
             return None
-        signs = {"Sub": (sign, -sign), "Neg": (-sign,)}.get(node.op.name, (sign, sign))
-        for operand_sign, operand in zip(signs, node.inputs, strict=False):
+        output_sign = sign
+        for operand_sign, operand in zip(_operand_signs(node), node.inputs, strict=True):
             if operand.live:
-                sign, value = operand_sign, operand
+                value = operand
+                sign = output_sign * operand_sign
             else:
-                constants.append((operand_sign, operand))
+                constants.append(_SignedConstant(output_sign * operand_sign, operand))
     return None
 
 
-def _axes_of_negative_mean(graph: Graph, term: _Term, x: Value) -> tuple[int, ...] | None:
-    """The axes, if the term scales −mean(x)."""
-    spread, sign = graph.behind(term.norm.inputs[0], Identity), term.sign
-    if graph[spread].op.name == "Neg":
-        spread, sign = graph[spread].inputs[0], -sign
-    mean = graph[graph.behind(spread, Identity | Reshape | Index)]
-    if sign > 0 or mean.op.name != "Mean" or graph.behind(mean.inputs[0], Identity) is not graph.behind(x, Identity):
-        return None
-    axes = reduced_axes(graph, mean) or ()
-    kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
-    return axes if spread.shape.as_list() == kept else None
+def _axes_of_negative_mean(graph: Graph, half: _HalfOfNorm, x: Value) -> tuple[int, ...]:
+    """Return the axes of the mean if this half scales −mean(x), or else none."""
+    scaled = graph.behind(half.x, Identity)
+    sign = half.sign
+    if graph[scaled].op.name == "Neg":
+        (scaled,) = graph[scaled].inputs
+        sign = -sign
+    return axes_of_mean(graph, scaled, x) if sign < 0 else ()
 
 
-def _total(node: Node, constants: list[tuple[int, Value]]) -> Node:
-    def add(*tensors: Tensor) -> Tensor:
-        return sum(sign * tf.cast(each, node.output.dtype) for (sign, _), each in zip(constants, tensors, strict=True))
+def _sum_of_constants(node: Node, constants: list[_SignedConstant]) -> Node:
+    """Return a node that adds up these constants, each with its sign."""
 
-    return derive(node, add, *(value for _, value in constants))
+    def add_up(*tensors: Tensor) -> Tensor:
+        pairs = zip(constants, tensors, strict=True)
+        return sum(constant.sign * tf.cast(tensor, node.output.dtype) for constant, tensor in pairs)
+
+    return derive(node, add_up, *(constant.value for constant in constants))
