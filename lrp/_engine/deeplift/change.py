@@ -1,4 +1,4 @@
-"""A node in two runs: on the sample and on its reference."""
+"""Describe one node in two runs: on the sample and on its reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,21 @@ from lrp._engine.graph.graph import Node, Value, live
 from lrp._engine.graph.run import Run
 from lrp._engine.linear.secants import Pair
 
-SWITCHED = 5e3  # only a mask changes a score by so much
+MASK_SIZED_CHANGE = 5e3  # only a mask changes a score by so much
 
 Multipliers = dict[Value, Tensor]
 
 
 @dataclass(frozen=True)
 class Change:
-    """`arrived` has the multiplier of each of the node's outputs, or None."""
+    """A Change holds all that is needed to take multipliers back through one node.
+
+    Attributes:
+        node: the node.
+        now: the run on the sample.
+        then: the run on the reference.
+        arrived: the multiplier of each of the node's outputs, or None for an output that has none.
+    """
 
     node: Node
     now: Run
@@ -23,17 +30,27 @@ class Change:
     arrived: Sequence[Tensor | None]
 
     def __getitem__(self, value: Value) -> Pair:
-        return Pair(self.now[value], self.then[value] if value.live else self.now[value])
+        """Return the value's tensor in both runs."""
+        now = self.now[value]
+        then = self.then[value] if value.live else now
+        return Pair(now, then)
 
     @property
-    def m(self) -> Tensor:
+    def output(self) -> Pair:
+        """Return the node's first output in both runs. Most nodes have no other."""
+        return self[self.node.output]
+
+    @property
+    def multiplier(self) -> Tensor:
+        """Return the multiplier of the node's first output."""
         return self.arrived[0]
 
     @property
     def operands(self) -> list[Value]:
-        """Those that can change."""
+        """Return the node's operands that can change, each of them once."""
         return list(dict.fromkeys(live(self.node.inputs)))
 
     def compute(self, given: Mapping[Value, Tensor]) -> Sequence[Tensor]:
-        """The outputs with these operands, and the others as they are for the sample."""
-        return self.node.op.compute(*(given[x] if x in given else self.now[x] for x in self.node.inputs))
+        """Return the node's outputs for the given operands, with the others as they are for the sample."""
+        operands = [given[value] if value in given else self.now[value] for value in self.node.inputs]
+        return self.node.op.compute(*operands)

@@ -1,11 +1,15 @@
-"""Pools. A maximum's change lies between those of its two winners, the sample's and the reference's."""
+"""Find the multipliers of pools and reductions.
+
+An average is linear. A maximum's change lies between the changes of its two winners, the sample's and the reference's.
+"""
 
 import tensorflow as tf
 
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, divide, pull_back
-from lrp._engine.deeplift.change import SWITCHED, Change, Multipliers
-from lrp._engine.deeplift.linear import completed, half_way, multipliers
+from lrp._engine.deeplift.change import MASK_SIZED_CHANGE, Change, Multipliers
+from lrp._engine.deeplift.dispatch import multipliers
+from lrp._engine.deeplift.gradients import by_mean_gradient, by_midpoint_gradient, share_remainder
 from lrp._engine.graph.constants import reduced_axes
 from lrp._engine.graph.operations import Reduce, SegmentExtreme
 from lrp._engine.graph.primitives import Pool
@@ -14,48 +18,65 @@ from lrp._engine.steps.segments import segments_of
 
 
 @multipliers.register
-def _pooled(op: Pool, change: Change) -> Multipliers:
+def _pool(op: Pool, change: Change) -> Multipliers:
+    if op.kind is Kind.MAX_POOL:
+        return _to_winners(op.map, change, smallest=False)
     (x,) = change.node.inputs
-    return (
-        _to_winners(op.map, change, 1)
-        if op.kind is Kind.MAX_POOL
-        else {x: op.map.transpose(change.m, 1, change.now[x])}
-    )
+    return {x: op.map.transpose(change.multiplier, 1, change.now[x])}
 
 
 @multipliers.register
-def _reduced(op: Reduce, change: Change) -> Multipliers:
+def _reduction(op: Reduce, change: Change) -> Multipliers:
+    if op.name in ("Mean", "Sum"):
+        return by_midpoint_gradient(change)
     axes = reduced_axes(change.now.graph, change.node)
-    if op.name in ("Mean", "Sum") or axes is None or not change.node.output.dtype.is_floating:
-        return (half_way if op.name in ("Mean", "Sum") else multipliers.dispatch(object))(op, change)
-    return _to_winners(Reduction(axes, op.keep_dims), change, -1 if op.name == "Min" else 1)
+    if axes is None or not change.node.output.dtype.is_floating:
+        return by_mean_gradient(change)
+    return _to_winners(Reduction(axes, op.keep_dims), change, smallest=op.name == "Min")
 
 
 @multipliers.register
-def _in_segments(op: SegmentExtreme, change: Change) -> Multipliers:
-    """Ids that change get what is left."""
-    x, ids = change.node.inputs[:2]
-    found = _to_winners(segments_of(change.node, change.now), change, -1 if op.smallest else 1) if x.live else {}
-    return completed(change, found, [ids]) if ids.live else found
+def _segment_extreme(op: SegmentExtreme, change: Change) -> Multipliers:
+    """Send the multipliers to the winners of each segment. Ids that change get what is left."""
+    x, ids, *_ = change.node.inputs
+    result: Multipliers = {}
+    if x.live:
+        result = _to_winners(segments_of(change.node, change.now), change, smallest=op.smallest)
+    if ids.live:
+        result = share_remainder(change, result, takers=[ids])
+    return result
 
 
-def _to_winners(pool: Pooling, change: Change, sign: int) -> Multipliers:
-    """Δy = λ·Δxᵢ + (1 − λ)·Δxⱼ for the winners i and j, so they get λ and 1 − λ, both between 0 and 1."""
-    x, m = change[change.node.inputs[0]], change.m
-    now, then, delta = sign * x.now, sign * x.then, x.delta
+def _to_winners(pool: Pooling, change: Change, smallest: bool) -> Multipliers:
+    """Share each window's multiplier between the cell that wins in the sample and the one that wins in the reference.
 
-    def at_winners(of: Tensor) -> Tensor:
-        return pull_back(lambda s: [pool.to_winners(s, of)], [m], [delta])[0]
+    For these winners i and j, Δy = λ·Δxᵢ + (1 − λ)·Δxⱼ. So they get λ and 1 − λ, which both lie between 0 and 1.
+    """
+    pooled = change.node.inputs[0]
+    x = change[pooled]
+    y = change.output
+    multiplier = change.multiplier
+    sign = -1 if smallest else 1
+    contest_now = sign * x.now
+    contest_then = sign * x.then
+    x_delta = x.delta
 
-    i, j = at_winners(now), at_winners(then)
-    y = change[change.node.output]
+    def delta_of_winners(contest: Tensor) -> Tensor:
+        """Return each window's Δx at its winner. Reading from the winners is the transpose of sending to them."""
+        (delta,) = pull_back(lambda per_window: [pool.to_winners(per_window, contest)], [multiplier], [x_delta])
+        return delta
+
+    delta_i = delta_of_winners(contest_now)
+    delta_j = delta_of_winners(contest_then)
     # Where each winner is masked in the other run, huge shares would cancel. Each then gets half of the change.
-    masked = tf.minimum(abs(i), abs(j)) > tf.maximum(1e3 * tf.maximum(abs(y.now), abs(y.then)), SWITCHED)
+    huge = tf.maximum(1e3 * tf.maximum(abs(y.now), abs(y.then)), MASK_SIZED_CHANGE)
+    both_masked = tf.minimum(abs(delta_i), abs(delta_j)) > huge
 
-    def share(own: Tensor, other: Tensor) -> Tensor:
-        between = tf.where(
-            i == j, tf.constant(0.5, m.dtype), tf.clip_by_value(divide(y.delta - other, own - other), 0, 1)
-        )
-        return m * tf.where(masked, divide(y.delta / 2, own), between)
+    def multiplier_of(own_delta: Tensor, other_delta: Tensor) -> Tensor:
+        weight = tf.clip_by_value(divide(y.delta - other_delta, own_delta - other_delta), 0, 1)
+        weight = tf.where(delta_i == delta_j, tf.constant(0.5, multiplier.dtype), weight)
+        return multiplier * tf.where(both_masked, divide(y.delta / 2, own_delta), weight)
 
-    return {change.node.inputs[0]: pool.to_winners(share(i, j), now) + pool.to_winners(share(j, i), then)}
+    to_winners_now = pool.to_winners(multiplier_of(delta_i, delta_j), contest_now)
+    to_winners_then = pool.to_winners(multiplier_of(delta_j, delta_i), contest_then)
+    return {pooled: to_winners_now + to_winners_then}

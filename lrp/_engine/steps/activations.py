@@ -1,4 +1,4 @@
-"""Activations. They hand relevance on unchanged, unless they are not 0 at 0 and get a rule for that."""
+"""Define the steps for activations. They hand relevance on unchanged, unless they are not 0 at 0 and get a rule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,76 +20,99 @@ from lrp.rules._views import Activation, Facts
 _EXP = Curve("Exp", lambda x: [tf.exp(x)])
 
 
-def activation(function: Callable[[Tensor], Tensor], z: Tensor) -> Activation:
-    """An element-wise function at z, as a rule sees it."""
+def view_activation(function: Callable[[Tensor], Tensor], z: Tensor) -> Activation:
+    """Return an element-wise function f at z as a rule sees it: its value f(z), and its rise f(z) − f(0)."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(z)
         y = function(z)
     at_zero = function(tf.zeros_like(z))
+    rise = y - at_zero
+
     slope = tape.gradient(y, z, unconnected_gradients=tf.UnconnectedGradients.ZERO)
     # Where a constant broadcasts z, its copies share the slope.
-    tangent = tf.math.multiply_no_nan(slope, z) * tf.cast(tf.size(z) / tf.maximum(tf.size(y), 1), z.dtype)
-    tangent = tf.cast(tangent, y.dtype)
+    share_of_copy = tf.cast(tf.size(z) / tf.maximum(tf.size(y), 1), z.dtype)
+    rise_of_tangent = tf.cast(tf.math.multiply_no_nan(slope, z) * share_of_copy, y.dtype)
+
     # Near 0 the difference is mostly rounding, and the tangent, which agrees with it to that rounding, is exact.
-    rounding = 4 * float(max(np.finfo(a.dtype.as_numpy_dtype).eps for a in (y, z))) * abs(at_zero)
-    by_tangent = ~tf.math.is_finite(at_zero) | (abs(y - at_zero - tangent) <= rounding)
-    return Activation(y, tf.where(by_tangent, tangent, y - at_zero))
+    precision = float(max(np.finfo(tensor.dtype.as_numpy_dtype).eps for tensor in (y, z)))
+    rounding = 4 * precision * abs(at_zero)
+    use_tangent = ~tf.math.is_finite(at_zero) | (abs(rise - rise_of_tangent) <= rounding)
+    return Activation(y=y, rise=tf.where(use_tangent, rise_of_tangent, rise))
 
 
 def off_zero(y: Tensor) -> Tensor:
-    """A saturated unit's relevance would be 0, which loses the slope R / y that its input needs."""
+    """Return y with a tiny number in place of each 0.
+
+    A saturated unit's relevance R would otherwise be 0, which loses the slope R / y that its input needs.
+    """
     return tf.where(y == 0, tf.constant(1e-20, y.dtype), y)
 
 
 class NonlinearActivation(PassThrough):
+    """A NonlinearActivation is an element-wise function of one tensor, which may be spelled in several nodes."""
+
     def view(self, run: Run) -> Activation:
+        """Return the step as a rule sees it."""
         (x,) = self.inputs
-        return activation(lambda z: run.supposing({x: z}, self.node.output), run[x])
+        return view_activation(lambda z: run.supposing({x: z}, self.node.output), run[x])
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        step, x = self.view(run), run[self.inputs[0]]
-        step = replace(step, y=off_zero(step.y)) if facts.zero_gets_nothing else step
+        view = self.view(run)
+        if facts.zero_gets_nothing:
+            view = replace(view, y=off_zero(view.y))
+        x = run[self.inputs[0]]
 
         def backward(relevance: Tensor) -> Shares:
-            share = rule.propagate(step, relevance)
-            return Shares([unbroadcast(share, x)], lambda: relevance - share)
+            share = rule.propagate(view, relevance)
+            return Shares([unbroadcast(share, x)], bias=lambda: relevance - share)
 
         return backward
 
 
+class SoftmaxBeforeLogarithm(Softmax):
+    """A SoftmaxBeforeLogarithm is the first half of a log-softmax."""
+
+    @property
+    def name(self) -> str:
+        return "LogSoftmax"  # rule files know the step by this name
+
+
 class Logarithm(NonlinearActivation):
-    """The second half of a log-softmax, whose input p may have underflowed: p · log′ p is 1."""
+    """A Logarithm is the second half of a log-softmax."""
 
     @property
     def label(self) -> str:
         return "log"
 
     def view(self, run: Run) -> Activation:
-        return Activation(y := run[self.node.output], tf.ones_like(y))
+        # The input p may have underflowed, but the rise of the tangent does not need it: p · log′ p is 1.
+        y = run[self.node.output]
+        return Activation(y=y, rise=tf.ones_like(y))
 
 
 @step_for(LogSoftmax)
 def _logarithm(op: LogSoftmax, node: Node, search: Search) -> Step:
-    p = node.beside(FirstHalf(op.axes, _EXP), (node.inputs[0], node.output), node.output)
-    return Logarithm(node, Kind.ACTIVATION, search.half_way(p), is_shifted=True)
-
-
-class FirstHalf(Softmax):
-    @property
-    def name(self) -> str:
-        return "LogSoftmax"  # as rule files know it
+    scores = node.inputs[0]
+    softmax = node.beside(SoftmaxBeforeLogarithm(op.axes, _EXP), (scores, node.output), like=node.output)
+    probabilities = search.add_first_half(softmax)
+    return Logarithm(node, Kind.ACTIVATION, [probabilities], is_shifted=True)
 
 
 class Reciprocal(Primitive):
-    """The first half of a quotient."""
+    """A Reciprocal is the first half of a quotient: a / b is explained as a · (1 / b)."""
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
-        return [1 / tensors[0]]
+        (divisor,) = tensors
+        return [1 / divisor]
 
 
 class Divisor(NonlinearActivation):
+    """A Divisor is the step through the reciprocal in a quotient."""
+
     def view(self, run: Run) -> Activation:
-        return Activation(one := tf.ones_like(run[self.inputs[0]]), -one)  # z · f′(z) = −f(z)
+        # A rule needs only the ratio of the two, and for f(z) = 1 / z the tangent's rise z · f′(z) is −f(z).
+        ones = tf.ones_like(run[self.inputs[0]])
+        return Activation(y=ones, rise=-ones)
 
 
 @step_for(Reciprocal)
@@ -98,29 +121,34 @@ def _divisor(op: Reciprocal, node: Node, search: Search) -> Step:
 
 
 @dataclass(frozen=True, eq=False)
-class SoftMaximum(Step):
-    """A log-sum-exp: the sum of the cells, each weighted by its softmax p, plus an entropy that a rule sees as f(0)."""
+class LogSumExpStep(Step):
+    """A LogSumExpStep shares relevance among the cells along `axes` by their softmax p.
+
+    A log-sum-exp is the sum of the cells, each weighted by its p, plus an entropy, which a rule sees as f(0).
+    """
 
     axes: tuple[int, ...]
 
     def prepare_without_rule(self, run: Run) -> Backward:
-        x, y = self._operands(run)
+        x = run[self.inputs[0]]
+        y = tf.reduce_logsumexp(x, self.axes, keepdims=True)
         return lambda relevance: Shares([tf.exp(x - y) * tf.reshape(relevance, tf.shape(y))])
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        x, y = self._operands(run)
-        step = Activation(y, tf.math.multiply_no_nan(x, p := tf.exp(x - y)))
+        x = run[self.inputs[0]]
+        y = tf.reduce_logsumexp(x, self.axes, keepdims=True)
+        p = tf.exp(x - y)
+        view = Activation(y=y, rise=tf.math.multiply_no_nan(x, p))
 
         def backward(relevance: Tensor) -> Shares:
-            share = rule.propagate(step, relevance := tf.reshape(relevance, tf.shape(y)))
-            return Shares([share], lambda: p * relevance - share)
+            relevance = tf.reshape(relevance, tf.shape(y))
+            share = rule.propagate(view, relevance)
+            return Shares([share], bias=lambda: p * relevance - share)
 
         return backward
 
-    def _operands(self, run: Run) -> tuple[Tensor, Tensor]:
-        return (x := run[self.inputs[0]]), tf.reduce_logsumexp(x, self.axes, keepdims=True)
-
 
 @step_for(LogSumExp)
-def _soft_maximum(op: LogSumExp, node: Node, search: Search) -> Step:
-    return SoftMaximum(node, Kind.ACTIVATION, node.inputs[:1], op.axes, is_shifted=True)
+def _log_sum_exp(op: LogSumExp, node: Node, search: Search) -> Step:
+    scores = node.inputs[0]
+    return LogSumExpStep(node, Kind.ACTIVATION, [scores], axes=op.axes, is_shifted=True)

@@ -1,4 +1,4 @@
-"""Missing values that the model fills in."""
+"""Make the step for a model's filling in of missing values."""
 
 from lrp._base.kinds import Kind
 from lrp._base.roles import Role
@@ -12,4 +12,5 @@ _ROLE = Role("preprocessing", "a missing value gets the relevance of the constan
 
 @step_for(Fill)
 def _fill(op: Fill, node: Node, search: Search) -> Step:
-    return PassThrough(node, Kind.SCALE, [node.inputs[op.kept]], role=_ROLE)
+    with_gaps = node.inputs[op.kept]
+    return PassThrough(node, Kind.SCALE, [with_gaps], role=_ROLE)

@@ -1,4 +1,4 @@
-"""Steps that a rule sees as z = xW + b."""
+"""Define the steps that a rule sees as z = xW + b: weighted layers, fixed linear operations, pools and norms."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,70 +18,102 @@ from lrp._engine.linear.background import Background, background
 from lrp._engine.linear.base import Function, LinearMap
 from lrp._engine.linear.dense import Centring, Diagonal
 from lrp._engine.linear.pooling import Pooling, Reduction
-from lrp._engine.steps import upstream
+from lrp._engine.steps import padding
+from lrp._engine.steps.bounds import input_bounds
 from lrp._engine.steps.search import Search, step_for
 from lrp._engine.steps.step import Backward, Shares, Step
 from lrp.rules import DampSinks, Epsilon, Rule, WinnerTakesAll, Z
 from lrp.rules._base import cheapest, is_proportional
 from lrp.rules._views import Facts, Linear, Maximum, without_padding
 
-_LOUDEST = Role(
+_LOUDEST_CELL = Role(
     "preprocessing",
     "decibels are cut off below each sample's own loudest cell, as in a batch of one (Keras takes the whole batch's)",
 )
 
 
 class LinearStep(Step):
+    """A LinearStep shows itself to a rule as z = xW + b. A subclass defines `view`, with the help of `linear_view`."""
+
     def default(self) -> Rule:
         return Z()
 
     def view(self, run: Run) -> Linear:
-        """The step as a rule sees it."""
+        """Return the step as a rule sees it."""
         raise NotImplementedError
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        step = without_padding(self.view(run), self.real(run)) if self.hides_padding(rule) else self.view(run)
-        form = cheapest(rule, step, facts)
+        view = self.view(run)
+        if self.hides_padding(rule):
+            view = without_padding(view, self.real_cells(run))
+        propagate = cheapest(rule, view, facts)
 
         def backward(relevance: Tensor) -> Shares:
-            inputs, bias = form(as_dtype(relevance, step.x.dtype))
-            return Shares(self.split(run, inputs), bias)
+            to_x, to_bias = propagate(as_dtype(relevance, view.x.dtype))
+            return Shares(self.split_among_inputs(run, to_x), bias=to_bias)
 
         return backward
 
-    def linear(self, run: Run, map: LinearMap, w: Tensor, b: Tensor = 0, x: Tensor = None, z: Tensor = None) -> Linear:
-        dtype = relevance_dtype(self.node.output.dtype)  # a sum may be one of counts
+    def linear_view(
+        self, run: Run, map: LinearMap, w: Tensor, b: Tensor = 0, *, x: Tensor | None = None, z: Tensor | None = None
+    ) -> Linear:
+        """Return the view with this map, these weights and this bias. x and z are the step's own unless given."""
+        dtype = relevance_dtype(self.node.output.dtype)  # a sum may be one of counts, which are integers
 
-        def cast(a: Tensor) -> Tensor:
-            return as_dtype(a, dtype) if tf.is_tensor(a) else tf.constant(a, dtype)
+        def as_floats(array: Tensor) -> Tensor:
+            return as_dtype(array, dtype) if tf.is_tensor(array) else tf.constant(array, dtype)
 
-        x, w, b = (cast(a) for a in (self.x(run) if x is None else x, w, b))
-        bounds = partial(upstream.input_bounds, run, self.inputs[0], self.sources[0]) if self.first else None
-        return Linear(x, w, b, lambda: cast(run[self.node.output] if z is None else z), map, run.samples, bounds)
+        def output() -> Tensor:
+            return as_floats(run[self.node.output] if z is None else z)
+
+        if x is None:
+            x = self.x(run)
+        bounds = partial(input_bounds, run, self.inputs[0], self.sources[0]) if self.first else None
+        return Linear(
+            x=as_floats(x),
+            w=as_floats(w),
+            b=as_floats(b),
+            _z=output,
+            _map=map,
+            _samples=run.samples,
+            _input_bounds=bounds,
+        )
 
     @property
     def is_padded(self) -> bool:
-        return any(map(upstream.is_padded, self.sources))
+        """Return whether some cells of x are padding."""
+        return any(padding.is_padded(source) for source in self.sources)
+
+    @property
+    def is_zero_padded(self) -> bool:
+        """Return whether all the padding in x, if there is any, is sure to be 0."""
+        return all(padding.is_zero_padded(source) for source in self.sources)
 
     def hides_padding(self, rule: Rule) -> bool:
-        # Where the bias takes its share, it makes no difference to count padding as an input.
-        if not self.is_padded or (type(rule) in (Z, Epsilon) and vars(rule)["bias"]):
+        """Return whether this rule must see x without its padding, which would otherwise take a share."""
+        if not self.is_padded:
             return False
-        return not (is_proportional(rule) and all(map(upstream.is_zero_padded, self.sources)))
+        # Where the bias takes its share, it makes no difference to count padding as an input.
+        if (type(rule) is Z or type(rule) is Epsilon) and rule.bias:
+            return False
+        return not (is_proportional(rule) and self.is_zero_padded)
 
     def x(self, run: Run) -> Tensor:
+        """Return the x of z = xW + b."""
         return run[self.inputs[0]]
 
-    def real(self, run: Run) -> Tensor:
-        return upstream.real_cells(run, self.inputs[0], self.sources[0])
+    def real_cells(self, run: Run) -> Tensor:
+        """Return a mask of the cells of x that are data and not padding."""
+        return padding.real_cells(run, self.inputs[0], self.sources[0])
 
-    def split(self, run: Run, relevance: Tensor) -> list[Tensor]:
+    def split_among_inputs(self, run: Run, relevance: Tensor) -> list[Tensor]:
+        """Turn the relevance of x into that of each of the step's inputs."""
         return [relevance]
 
 
 @dataclass(frozen=True, eq=False)
 class Weighted(LinearStep):
-    """A convolution, or a product with a constant matrix."""
+    """A Weighted step is a convolution, or a product with a constant matrix."""
 
     op: primitives.LinearLayer
 
@@ -93,14 +125,16 @@ class Weighted(LinearStep):
         return Epsilon()
 
     def rectified(self, run: Run) -> Tensor:
-        """max(z, 0), from one kernel."""
+        """Compute max(z, 0) in one of TensorFlow's kernels, without keeping z."""
         x, w, *bias = (run[value] for value in self.node.inputs)
-        return self.op.map.affine(as_dtype(x, w.dtype), w, bias[0] if bias else None, rectify=True)
+        b = bias[0] if bias else None
+        return self.op.map.affine(as_dtype(x, w.dtype), w, b, rectify=True)
 
     def view(self, run: Run) -> Linear:
-        step = self.linear(run, self.op.map, *(run[value] for value in self.node.inputs[1:]))
+        _, kernel, *bias = self.node.inputs
+        b = run[bias[0]] if bias else 0
         return replace(
-            step,
+            self.linear_view(run, self.op.map, w=run[kernel], b=b),
             _background=partial(self.background, run),
             _level=partial(self.level, run),
             _starts_apart=run.starts_apart,
@@ -108,49 +142,67 @@ class Weighted(LinearStep):
         )
 
     def background(self, run: Run, keep_zero: bool) -> Background:
-        x, real = as_dtype(self.x(run), relevance_dtype(self.node.output.dtype)), self.real(run)
-        if patches := self.op.patches:
-            found = background(patches.as_picture(x), patches.as_picture(real), False, keep_zero)
-            return Background(*(patches.as_patches(each, x) for each in found))
+        x = as_dtype(self.x(run), relevance_dtype(self.node.output.dtype))
+        real = self.real_cells(run)
+        patches = self.op.patches
+        if patches is not None:
+            picture = patches.as_picture(x)
+            of_picture = background(picture, patches.as_picture(real), channels_first=False, keep_zero=keep_zero)
+            return Background(*(patches.as_patches(tensor, x) for tensor in of_picture))
         channels_first = self.kind is Kind.CONV and self.op.map.channel_axes(x.shape.rank) == (1,)
-        return background(x, real, channels_first, keep_zero)
+        return background(x, real, channels_first=channels_first, keep_zero=keep_zero)
 
 
 @step_for(primitives.LinearLayer)
 def _weighted(op: primitives.LinearLayer, node: Node, search: Search) -> Step:
-    return Weighted(node, op.kind, node.inputs[:1], op)
+    x = node.inputs[0]
+    return Weighted(node, op.kind, [x], op=op)
 
 
 @dataclass(frozen=True, eq=False)
 class FixedWeights(LinearStep):
-    """An interpolation or a running sum: a TensorFlow operation that has its weights built in."""
+    """A FixedWeights step is an operation that has its weights built in, such as an interpolation or a running sum.
+
+    A rule cannot see those weights. So if they are `signed`, only the rules that ignore signs apply.
+    """
 
     signed: bool = False
 
     def accepts(self, rule: Rule) -> bool:
-        return type(rule) in (Z, Epsilon) if self.signed else super().accepts(rule)
+        if self.signed:
+            return type(rule) in (Z, Epsilon)
+        return super().accepts(rule)
 
     def view(self, run: Run) -> Linear:
-        return self.linear(run, Function(lambda x, w: self.carry(run, [x])[0] * w), 1)
+        def forward(x: Tensor, w: Tensor) -> Tensor:
+            return self.carry(run, [x])[0] * w
+
+        return self.linear_view(run, Function(forward), w=1)
 
 
 @step_for(ops.FixedLinear)
 def _fixed_weights(op: ops.FixedLinear, node: Node, search: Search) -> Step | None:
-    cells = node.inputs[op.cells]
-    alone = cells.live and not any(value.dtype.is_floating for value in live(node.inputs) if value is not cells)
-    exact = node.output.dtype.is_floating or op.name == "Cumsum"
-    return FixedWeights(node, Kind.AVG_POOL, [cells], op.signed) if alone and exact else None
+    x = node.inputs[op.cells]
+    reads_other_floats = any(operand.dtype.is_floating and operand is not x for operand in live(node.inputs))
+    is_exact = node.output.dtype.is_floating or op.name == "Cumsum"
+    if not x.live or reads_other_floats or not is_exact:
+        return None
+    return FixedWeights(node, Kind.AVG_POOL, [x], signed=op.signed)
 
 
 @step_for(ops.Einsum)
-def _rearranged(op: ops.Einsum, node: Node, search: Search) -> Step | None:
-    alone = len(node.inputs) == 1 and node.output.dtype.is_floating
-    return FixedWeights(node, Kind.AVG_POOL, node.inputs) if alone else None
+def _einsum_of_one_tensor(op: ops.Einsum, node: Node, search: Search) -> Step | None:
+    if len(node.inputs) != 1 or not node.output.dtype.is_floating:
+        return None
+    return FixedWeights(node, Kind.AVG_POOL, node.inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled(LinearStep):
-    """An average, a sum, a maximum or a minimum over windows. To a linear rule a maximum is an average."""
+    """A Pooled step is an average, a sum, a maximum or, with `smallest`, a minimum over windows.
+
+    To a linear rule, a maximum is an average.
+    """
 
     map: Pooling
     smallest: bool = False
@@ -160,55 +212,73 @@ class Pooled(LinearStep):
 
     def view(self, run: Run) -> Linear:
         if self.kind is not Kind.MAX_POOL:
-            return self.linear(run, self.map, 1)
-        # Padding for a maximum is a stand-in for nothing, often −∞, and has no place in the average.
-        x = tf.where(self.real(run), self.x(run), 0) if self.is_padded else self.x(run)
-        return self.linear(run, self.map, 1, x=x, z=self.map.forward(x, 1))
+            return self.linear_view(run, self.map, w=1)
+        x = self.x(run)
+        if self.is_padded:
+            # Padding for a maximum is a stand-in for nothing, often −∞, and has no place in the average.
+            x = tf.where(self.real_cells(run), x, 0)
+        return self.linear_view(run, self.map, w=1, x=x, z=self.map.forward(x, 1))
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         if not isinstance(rule, WinnerTakesAll):
             return super().prepare(run, rule, facts)
         x = tf.cast(self.x(run), relevance_dtype(self.node.output.dtype))
-        x = -x if self.smallest else x
-        # Zeros can still be a window's maximum, but such a window has no relevance.
-        if self.is_padded and not (facts.zero_gets_nothing and all(map(upstream.is_zero_padded, self.sources))):
-            x = tf.where(self.real(run), x, x.dtype.min)
-        step = Maximum(lambda relevance: self.map.to_winners(relevance, x))
-        return lambda relevance: Shares(self.split(run, rule.propagate(step, relevance)))
+        if self.smallest:
+            x = -x
+        # Padding must not win. Zeros can still be a window's maximum, if such a window has no relevance.
+        if self.is_padded and not (facts.zero_gets_nothing and self.is_zero_padded):
+            x = tf.where(self.real_cells(run), x, x.dtype.min)
+        view = Maximum(to_winners=lambda relevance: self.map.to_winners(relevance, x))
+
+        def backward(relevance: Tensor) -> Shares:
+            return Shares(self.split_among_inputs(run, rule.propagate(view, relevance)))
+
+        return backward
 
 
 @step_for(primitives.Pool)
-def _pooled(op: primitives.Pool, node: Node, search: Search) -> Step:
-    return Pooled(node, op.kind, node.inputs, op.map)
+def _pool(op: primitives.Pool, node: Node, search: Search) -> Step:
+    return Pooled(node, op.kind, node.inputs, map=op.map)
 
 
 @step_for(ops.Reduce)
-def _reduced(op: ops.Reduce, node: Node, search: Search) -> Step | None:
-    if (axes := reduced_axes(search.graph, node)) is None or not (node.output.dtype.is_floating or op.name == "Sum"):
+def _reduction(op: ops.Reduce, node: Node, search: Search) -> Step | None:
+    axes = reduced_axes(search.graph, node)
+    is_exact = node.output.dtype.is_floating or op.name == "Sum"
+    if axes is None or not is_exact:
         return None
-    kind = Kind.MAX_POOL if op.name in ("Max", "Min") else Kind.AVG_POOL
-    role = _LOUDEST if op.name == "Max" and isinstance(node.call.layer, keras.layers.MelSpectrogram) else None
-    map = Reduction(axes, op.keep_dims, mean=op.name != "Sum")
-    return Pooled(node, kind, node.inputs[:1], map, op.name == "Min", role=role)
+    finds_loudest_cell = op.name == "Max" and isinstance(node.call.layer, keras.layers.MelSpectrogram)
+    return Pooled(
+        node,
+        Kind.MAX_POOL if op.name in ("Max", "Min") else Kind.AVG_POOL,
+        [node.inputs[0]],
+        map=Reduction(axes, op.keep_dims, mean=op.name != "Sum"),
+        smallest=op.name == "Min",
+        role=_LOUDEST_CELL if finds_loudest_cell else None,
+    )
 
 
 class Normalised(LinearStep):
-    """A batch norm that could not be folded, or a normalisation whose divisor is held constant."""
+    """A Normalised step is a batch norm that could not be folded, or a normalisation whose divisor is held constant."""
 
     def accepts(self, rule: Rule) -> bool:
-        of_tokens = isinstance(op := self.node.op, primitives.Norm) and op.of_tokens
-        return of_tokens if isinstance(rule, DampSinks) else super().accepts(rule)
+        if isinstance(rule, DampSinks):
+            return isinstance(self.node.op, primitives.Norm) and self.node.op.of_tokens
+        return super().accepts(rule)
 
     def view(self, run: Run) -> Linear:
-        op, (x, scale, shift) = self.node.op, (run[value] for value in self.node.inputs)
+        op = self.node.op
+        x, scale, shift = (run[value] for value in self.node.inputs)
         if isinstance(op, primitives.BatchNorm):
-            scale, shift = (along(vector, op.axis, x.shape.rank) for vector in (scale, shift))
+            scale = along(scale, op.axis, x.shape.rank)
+            shift = along(shift, op.axis, x.shape.rank)
         if isinstance(op, primitives.Norm) and op.centred_axes:
             centring = Centring(op.centred_axes)
-            return self.linear(run, centring, centring.weights(x, scale), shift)
-        return self.linear(run, Diagonal(), scale, shift)
+            return self.linear_view(run, centring, w=centring.weights(x, scale), b=shift)
+        return self.linear_view(run, Diagonal(), w=scale, b=shift)
 
 
 @step_for(primitives.BatchNorm, primitives.Norm)
 def _normalised(op: primitives.Fused, node: Node, search: Search) -> Step:
-    return Normalised(node, Kind.NORM, node.inputs[:1])
+    x = node.inputs[0]
+    return Normalised(node, Kind.NORM, [x])

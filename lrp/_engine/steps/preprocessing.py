@@ -22,8 +22,11 @@ _ROLE = Role("preprocessing", "as if it were outside the model")
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(PassThrough):
-    """An added constant or a batch norm that hands relevance on unchanged."""
+class AffinePreprocessing(PassThrough):
+    """An AffinePreprocessing step scales or shifts the input, and hands relevance on unchanged.
+
+    It replaces the `original` step: a constant factor, an added constant or a batch norm.
+    """
 
     original: Step
 
@@ -32,54 +35,90 @@ class Affine(PassThrough):
 
 
 def mark_preprocessing(steps: list[Step], fills_preprocess: bool) -> list[Step]:
-    """With `fills_preprocess`, a constant that fills in missing values is preprocessing too."""
-    affine = {
-        step for step in steps if _preprocesses(step) and (fills_preprocess or not isinstance(step.node.op, Fill))
-    }
-    raw: set[Step | None] = {None}
-    for step in steps:
-        if step in affine and raw.issuperset(step.sources):
-            raw.add(step)
-    cut = set(raw)  # the same, or cut into patches by a kernel that only copies
-    for step in steps:
-        if (step in affine or (isinstance(step, Weighted) and step.op.copies)) and cut.issuperset(step.sources):
-            cut.add(step)
+    """Return the steps, with those that preprocess replaced, and with `first` and `reads_input` set where they hold.
 
-    leading: set[Step | None] = set()  # straight to weights
-    before: set[Step | None] = set()  # anywhere before them
-    for step in reversed(steps):
-        if step.kind in HAS_KERNELS or step in before:
-            before.update(step.sources)
-        if step in before and isinstance(step.node.call.layer, keras.layers.Normalization | keras.layers.Rescaling):
-            leading.add(step)  # these say themselves that they preprocess
-        if step.kind in HAS_KERNELS or (step in leading and step in affine):
-            leading.update(step.sources)
+    With `fills_preprocess`, a constant that fills in missing values is preprocessing too.
+    """
+    affine = {step for step in steps if _is_fixed_affine(step)}
+    if not fills_preprocess:
+        affine = {step for step in affine if not isinstance(step.node.op, Fill)}
+    cutting_patches = {step for step in steps if isinstance(step, Weighted) and step.op.copies}
+
+    after_input = _reached_from_input(steps, through=affine)
+    after_input_or_patches = _reached_from_input(steps, through=affine | cutting_patches)
+    preprocessing = after_input & _leading_to_weights(steps, affine)
 
     def marked(step: Step) -> Step:
         if isinstance(step, Weighted):
-            return replace(step, first=step.sources[0] in raw, reads_input=step.sources[0] in cut)
+            (source,) = step.sources
+            return replace(step, first=source in after_input, reads_input=source in after_input_or_patches)
         if step.kind is Kind.RECURRENT:
-            return replace(step, reads_input=step.inputs[0] is step.node.inputs[0] and step.sources[0] in raw)
-        if step not in raw or step not in leading or isinstance(step, Copy) or step.trivial:
-            return step
-        if isinstance(step, FixedWeights):
-            # Its weights add up to 1, so its transpose hands on all relevance, to the pixels that each cell came from.
-            return Copy(step.node, Kind.PREPROCESSING, step.inputs, role=_ROLE)
-        return Affine(step.node, Kind.PREPROCESSING, step.inputs, step, absorbed=step.absorbed, role=_ROLE)
+            sequence_is_live = step.inputs[0] is step.node.inputs[0]  # or else the first input is a state
+            return replace(step, reads_input=sequence_is_live and step.sources[0] in after_input)
+        if step in preprocessing and not isinstance(step, Copy) and not step.trivial:
+            return _as_preprocessing(step)
+        return step
 
-    return list(map(marked, steps))
+    return [marked(step) for step in steps]
 
 
 def shifts_input(graph: Graph, step: Step) -> bool:
-    if not isinstance(step, Affine):
+    """Return whether this step is preprocessing that may turn an input of 0 into something else."""
+    if not isinstance(step, AffinePreprocessing):
         return False
-    constants = (literal(graph, x) for _, x in (step.original.constants if isinstance(step.original, Sum) else ()))
-    return isinstance(step.node.op, BatchNorm) or any(each is None or each.any() for each in constants)
+    if isinstance(step.node.op, BatchNorm):
+        return True
+    if not isinstance(step.original, Sum):
+        return False
+    shifts = (literal(graph, constant.value) for constant in step.original.constants)
+    return any(shift is None or shift.any() for shift in shifts)
 
 
-def _preprocesses(step: Step) -> bool:
+def _is_fixed_affine(step: Step) -> bool:
+    """Return whether this step could be preprocessing: it scales, shifts, copies or resizes one tensor."""
     if isinstance(step, FixedWeights):
         return isinstance(step.node.op, Interpolation) and not step.signed
     shifts = isinstance(step, Sum) and len(step.inputs) == 1
     scales = isinstance(step, PassThrough) and step.kind is Kind.SCALE
     return shifts or scales or isinstance(step, Copy) or isinstance(step.node.op, BatchNorm)
+
+
+def _reached_from_input(steps: list[Step], through: set[Step]) -> set[Step | None]:
+    """Return those of the steps in `through` that have no other kind of step between them and the model's inputs.
+
+    The result also holds None, which stands for the inputs themselves, as it does in `Step.sources`.
+    """
+    reached: set[Step | None] = {None}
+    for step in steps:
+        if step in through and reached.issuperset(step.sources):
+            reached.add(step)
+    return reached
+
+
+def _leading_to_weights(steps: list[Step], affine: set[Step]) -> set[Step | None]:
+    """Return the steps whose results go to weights through nothing but `affine` steps.
+
+    Keras's `Normalization` and `Rescaling` say themselves that they preprocess, so any way to weights does for them.
+    """
+    straight_before: set[Step | None] = set()
+    anywhere_before: set[Step | None] = set()
+    for step in reversed(steps):
+        has_kernels = step.kind in HAS_KERNELS
+        if has_kernels or step in anywhere_before:
+            anywhere_before.update(step.sources)
+        layer = step.node.call.layer
+        if step in anywhere_before and isinstance(layer, keras.layers.Normalization | keras.layers.Rescaling):
+            straight_before.add(step)
+        if has_kernels or (step in straight_before and step in affine):
+            straight_before.update(step.sources)
+    return straight_before
+
+
+def _as_preprocessing(step: Step) -> Step:
+    """Return a step that does the same to the input, but takes no rule and keeps no relevance."""
+    if isinstance(step, FixedWeights):
+        # Its weights add up to 1, so its transpose hands on all relevance, to the pixels that each cell came from.
+        return Copy(step.node, Kind.PREPROCESSING, step.inputs, role=_ROLE)
+    return AffinePreprocessing(
+        step.node, Kind.PREPROCESSING, step.inputs, original=step, absorbed=step.absorbed, role=_ROLE
+    )

@@ -1,4 +1,4 @@
-"""Products of tensors that depend on the input, and the softmax."""
+"""Define the steps for products in which several factors depend on the input, as in gates and attention."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ import tensorflow as tf
 
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, divide, pull_back, unbroadcast
-from lrp._engine.graph.graph import Node, Value, live
+from lrp._engine.graph.graph import Node, Primitive, Value, live
 from lrp._engine.graph.operations import Bilinear, Division, Elementwise, Factors, Identity
-from lrp._engine.graph.primitives import Softmax
 from lrp._engine.graph.run import Run
 from lrp._engine.steps import roles
 from lrp._engine.steps.activations import Reciprocal
@@ -18,14 +17,16 @@ from lrp._engine.steps.step import Backward, Shares, Step
 from lrp.rules import AttnLRP, Rule, SignalTakesAll, Uniform, ValueOnly, _views
 from lrp.rules._views import Facts
 
-_MASKED = -1e4  # scores are masked by making them at least this low, or −∞
-
 
 @dataclass(frozen=True, eq=False)
-class Product(Step):
-    """`steers` is the index of the input that steers the other, if one does."""
+class ProductOfTwo(Step):
+    """A ProductOfTwo multiplies two tensors, cell by cell or as matrices.
 
-    steers: int | None = None
+    One factor may steer the other, as a gate steers a signal and attention weights steer values. `gate_place` is then
+    the place of the steering one among the inputs.
+    """
+
+    gate_place: int | None = None
 
     def default(self) -> Rule:
         if self.kind is Kind.ATTENTION:
@@ -33,79 +34,157 @@ class Product(Step):
         return SignalTakesAll() if self.role is roles.GATE else Uniform()
 
     def accepts(self, rule: Rule) -> bool:
-        return super().accepts(rule) and (self.steers is not None or not isinstance(rule, SignalTakesAll))
+        if isinstance(rule, SignalTakesAll) and self.gate_place is None:
+            return False
+        return super().accepts(rule)
 
     def receivers(self, rule: Rule | None) -> Sequence[Value]:
-        one_sided = isinstance(rule, SignalTakesAll | ValueOnly)
-        return [value for index, value in enumerate(self.inputs) if not (one_sided and index == self.steers)]
+        if self.gate_place is not None and isinstance(rule, SignalTakesAll | ValueOnly):
+            return [self.inputs[1 - self.gate_place]]
+        return self.inputs
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        factors, z, gate = [run[value] for value in self.inputs], run[self.node.output], self.steers or 0
-        if self.steers is None and isinstance(rule, ValueOnly):
+        if self.gate_place is None and isinstance(rule, ValueOnly):
             rule = AttnLRP()  # the scores have no values, and are reached only where their softmax is not attention
-
-        def to(index: int, relevance: Tensor, stand_in: Tensor | None = None) -> Tensor:
-            x = factors[index]
-            if facts.factors != (1, 1):  # the rule has halved it
-                relevance *= 2 * facts.factors[index] / sum(facts.factors)
-            if isinstance(self.node.op, Elementwise):
-                return unbroadcast(relevance, x)
-
-            def product(x: Tensor) -> Sequence[Tensor]:
-                return self.node.op.compute(*(x if place == index else other for place, other in enumerate(factors)))
-
-            return (x if stand_in is None else stand_in) * pull_back(product, [x], [divide(relevance, z)])[0]
-
-        def to_common(relevance: Tensor) -> Tensor:
-            values, unmasked = factors[1 - gate], tf.sign(factors[gate])
-            if isinstance(self.node.op, Elementwise):  # the sum over the values is another step
-                return tf.zeros_like(values)
-            pairs = ((x, unmasked) if gate else (unmasked, x) for x in (values, abs(values)))
-            mean_sign = divide(*(self.node.op.compute(*pair)[0] for pair in pairs))
-            return to(1 - gate, mean_sign * relevance, abs(values))
-
-        step = _views.Product(lambda r: to(1 - gate, r), lambda r: to(gate, r), to_common)
+        # Where neither factor steers, the rules treat them alike, and the first may as well be called the gate.
+        gate_place = 0 if self.gate_place is None else self.gate_place
+        routes = _ProductRoutes(
+            op=self.node.op,
+            factors=[run[value] for value in self.inputs],
+            z=run[self.node.output],
+            gate_place=gate_place,
+            factor_counts=facts.factors,
+        )
+        view = _views.Product(to_signal=routes.to_signal, to_gate=routes.to_gate, to_common=routes.to_common)
 
         def backward(relevance: Tensor) -> Shares:
-            to_signal, to_gate = rule.propagate(step, relevance)
-            return Shares([to_signal, to_gate] if gate else [to_gate, to_signal])
+            to_signal, to_gate = rule.propagate(view, relevance)
+            return Shares([to_gate, to_signal] if gate_place == 0 else [to_signal, to_gate])
 
         return backward
 
 
+@dataclass(frozen=True, eq=False)
+class _ProductRoutes:
+    """_ProductRoutes sends a product's relevance to one factor, by the z-rule with the other factor held constant.
+
+    `factor_counts` says how many factors of a long product each of the two stands for.
+    """
+
+    op: Primitive
+    factors: Sequence[Tensor]
+    z: Tensor
+    gate_place: int
+    factor_counts: tuple[int, int]
+
+    @property
+    def signal_place(self) -> int:
+        return 1 - self.gate_place
+
+    def to_signal(self, relevance: Tensor) -> Tensor:
+        return self._to_factor(self.signal_place, relevance)
+
+    def to_gate(self, relevance: Tensor) -> Tensor:
+        return self._to_factor(self.gate_place, relevance)
+
+    def to_common(self, relevance: Tensor) -> Tensor:
+        """Return what the values would get if each kept its size, and had the mean sign of the unmasked ones."""
+        values = self.factors[self.signal_place]
+        if isinstance(self.op, Elementwise):  # the sum over the values is another step
+            return tf.zeros_like(values)
+        unmasked = tf.sign(self.factors[self.gate_place])
+
+        def sum_of_unmasked(x: Tensor) -> Tensor:
+            operands = (unmasked, x) if self.gate_place == 0 else (x, unmasked)
+            return self.op.compute(*operands)[0]
+
+        sizes = abs(values)
+        mean_sign = divide(sum_of_unmasked(values), sum_of_unmasked(sizes))
+        return self._to_factor(self.signal_place, mean_sign * relevance, stand_in=sizes)
+
+    def _to_factor(self, place: int, relevance: Tensor, stand_in: Tensor | None = None) -> Tensor:
+        """Apply the z-rule to the factor at this place. A `stand_in` replaces it in the rule's last product."""
+        x = self.factors[place]
+        if self.factor_counts != (1, 1):
+            # The rule has given this side a half, but in a long product it is owed the shares of all its factors.
+            relevance = relevance * (2 * self.factor_counts[place] / sum(self.factor_counts))
+        if isinstance(self.op, Elementwise):
+            return unbroadcast(relevance, x)
+
+        def product(factor: Tensor) -> Sequence[Tensor]:
+            operands = list(self.factors)
+            operands[place] = factor
+            return self.op.compute(*operands)
+
+        (per_unit,) = pull_back(product, [x], [divide(relevance, self.z)])
+        return per_unit * (x if stand_in is None else stand_in)
+
+
 @step_for(Bilinear)
 def _matrix_product(op: Bilinear, node: Node, search: Search) -> Step | None:
-    both = len(live(node.inputs)) == len(node.inputs) == 2
-    return product(node, search) if both and node.output.dtype.is_floating else None
+    has_two_live_factors = len(node.inputs) == 2 and len(live(node.inputs)) == 2
+    if not has_two_live_factors or not node.output.dtype.is_floating:
+        return None
+    return product_step(node, search)
 
 
-def product(node: Node, search: Search) -> Step:
-    (a, b), scores = node.inputs, node.output in search.scores
-    if isinstance(node.op, Division):  # a product with a reciprocal, which steers
-        factors = a, *search.half_way(node.beside(Reciprocal(), [b], b))
-        return Product(node, Kind.ATTENTION, factors) if scores else Product(node, Kind.PRODUCT, factors, 1)
-    attending = {
-        at: found for at, pair in enumerate(((a, b), (b, a))) if (found := roles.attending(node, *pair, search))
-    }
-    if len(attending) == 2:  # such as a mixture of classifiers, where the order of the factors must not decide
-        attending = {at: s for at, s in attending.items() if roles.adds_up_along(node, node.inputs[at], s, search)}
-    if len(attending) == 1:
-        place, softmaxes = attending.popitem()
+def product_step(node: Node, search: Search) -> Step:
+    """Return the step for a product or a quotient of two tensors, having found out whether one steers the other."""
+    if isinstance(node.op, Division):
+        return _quotient(node, search)
+
+    softmaxes_by_place = _attending_factors(node, search)
+    if len(softmaxes_by_place) == 1:
+        place, softmaxes = softmaxes_by_place.popitem()
         search.attention_weights.update(softmaxes)
-        return Product(node, Kind.ATTENTION, node.inputs, place, role=roles.ATTENTION)
-    gates = [roles.is_gate(value, search) for value in node.inputs]
-    if gates[0] != gates[1]:
-        return Product(node, Kind.PRODUCT, node.inputs, gates.index(True), role=roles.GATE)
-    if scores:
-        return Product(node, Kind.ATTENTION, node.inputs)
+        return ProductOfTwo(node, Kind.ATTENTION, node.inputs, gate_place=place, role=roles.ATTENTION)
+
+    gate_place = _place_of_only([roles.is_gate(factor, search) for factor in node.inputs])
+    if gate_place is not None:
+        return ProductOfTwo(node, Kind.PRODUCT, node.inputs, gate_place=gate_place, role=roles.GATE)
+
+    if node.output in search.scores:  # as the product of queries and keys is
+        return ProductOfTwo(node, Kind.ATTENTION, node.inputs)
+
     # In a gated linear unit such as SwiGLU, the activated factor steers.
-    curved = [search.chains.is_curved(search.graph.behind(value, Identity)) for value in node.inputs]
-    return Product(node, Kind.PRODUCT, node.inputs, curved.index(True) if curved[0] != curved[1] else None)
+    are_activated = [search.chains.is_nonlinear(search.graph.behind(factor, Identity)) for factor in node.inputs]
+    return ProductOfTwo(node, Kind.PRODUCT, node.inputs, gate_place=_place_of_only(are_activated))
+
+
+def _quotient(node: Node, search: Search) -> Step:
+    """Return the step for a / b as the product of a with 1 / b. The reciprocal steers, except in scores."""
+    numerator, divisor = node.inputs
+    reciprocal = search.add_first_half(node.beside(Reciprocal(), [divisor], like=divisor))
+    if node.output in search.scores:
+        return ProductOfTwo(node, Kind.ATTENTION, (numerator, reciprocal))
+    return ProductOfTwo(node, Kind.PRODUCT, (numerator, reciprocal), gate_place=1)
+
+
+def _attending_factors(node: Node, search: Search) -> dict[int, list[Node]]:
+    """Return the place of each factor that attends to the other, with the softmaxes that it comes from."""
+    attending = {}
+    for place, weights in enumerate(node.inputs):
+        softmaxes = roles.attending_softmaxes(node, weights, values=node.inputs[1 - place], search=search)
+        if softmaxes:
+            attending[place] = softmaxes
+    if len(attending) < 2:
+        return attending
+    # Both come from softmaxes, as in a mixture of classifiers. The order of the factors must not decide.
+    return {
+        place: softmaxes
+        for place, softmaxes in attending.items()
+        if roles.is_summed_along_softmax(node, node.inputs[place], softmaxes, search)
+    }
+
+
+def _place_of_only(flags: list[bool]) -> int | None:
+    """Return the place of the one flag that is true, or None if there are none or several."""
+    return flags.index(True) if flags.count(True) == 1 else None
 
 
 @dataclass(frozen=True, eq=False)
 class ProductAlong(Step):
-    """A product along an axis, or a running one. Each result's factors share its relevance equally."""
+    """A ProductAlong multiplies along an axis, in all or as a running product. A result's factors share equally."""
 
     op: Factors
 
@@ -117,11 +196,13 @@ class ProductAlong(Step):
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         x, axis = (run[value] for value in self.node.inputs)
+        # The sum over the same cells counts each result's factors, and its transpose hands each factor its share.
         counts = self.op.add_instead(tf.ones_like(x), axis)
 
         def backward(relevance: Tensor) -> Shares:
-            shares = pull_back(lambda x: [self.op.add_instead(x, axis)], [x], [divide(relevance, counts)])
-            return Shares(shares, lambda: tf.where(counts == 0, relevance, 0))
+            per_factor = divide(relevance, counts)
+            shares = pull_back(lambda cells: [self.op.add_instead(cells, axis)], [x], [per_factor])
+            return Shares(shares, bias=lambda: tf.where(counts == 0, relevance, 0))
 
         return backward
 
@@ -129,34 +210,6 @@ class ProductAlong(Step):
 @step_for(Factors)
 def _product_along(op: Factors, node: Node, search: Search) -> Step | None:
     x, axis = node.inputs
-    return ProductAlong(node, Kind.PRODUCT, [x], op) if x.dtype.is_floating and not axis.live else None
-
-
-@dataclass(frozen=True, eq=False)
-class Weighing(Step):
-    """A softmax."""
-
-    axes: tuple[int, ...]
-    weighs_values: bool
-
-    def default(self) -> Rule:
-        return AttnLRP()
-
-    def accepts(self, rule: Rule) -> bool:
-        # Holding constant a softmax that is the signal itself, as in an ensemble, would end all relevance there.
-        return super().accepts(rule) and (self.weighs_values or not isinstance(rule, ValueOnly))
-
-    def receivers(self, rule: Rule | None) -> Sequence[Value]:
-        return [] if isinstance(rule, ValueOnly) else self.inputs
-
-    def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        if isinstance(rule, ValueOnly):
-            return lambda relevance: Shares([None])
-        x = run[self.inputs[0]]
-        step = _views.Softmax(tf.where(x > _MASKED, x, 0), run[self.node.output], self.axes)
-        return lambda relevance: Shares([rule.propagate(step, relevance)])
-
-
-@step_for(Softmax)
-def _weighing(op: Softmax, node: Node, search: Search) -> Step:
-    return Weighing(node, Kind.ATTENTION, node.inputs[:1], op.axes, node in search.attention_weights)
+    if not x.dtype.is_floating or axis.live:
+        return None
+    return ProductAlong(node, Kind.PRODUCT, [x], op=op)

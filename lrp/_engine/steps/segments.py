@@ -1,4 +1,4 @@
-"""Maxima, minima, products and softmaxes over segments: the groups of rows that have the same id."""
+"""Define the steps for maxima, minima, products and softmaxes over segments: groups of rows that have the same id."""
 
 from dataclasses import dataclass
 
@@ -12,8 +12,8 @@ from lrp._engine.graph.run import Run
 from lrp._engine.linear.pooling import Pooling
 from lrp._engine.rewrite.segment_softmaxes import segment_softmax
 from lrp._engine.steps.linear import Pooled
-from lrp._engine.steps.products import Weighing
 from lrp._engine.steps.search import Search, step_for
+from lrp._engine.steps.softmax import SoftmaxStep
 from lrp._engine.steps.step import Backward, Shares, Step
 from lrp.rules import AttnLRP, Rule, Uniform, ValueOnly, WinnerTakesAll
 from lrp.rules._views import Facts
@@ -21,41 +21,49 @@ from lrp.rules._views import Facts
 
 @dataclass(frozen=True, eq=False)
 class Segments(Pooling):
-    """`ids` has the shape of the first axes of x. A row with a negative id is in no segment."""
+    """Segments is a pool whose windows are the rows with the same id. There are `count` of them.
+
+    `ids` has the shape of the first axes of x. A row with a negative id is in no segment.
+    """
 
     ids: Tensor
     count: Tensor
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        return divide(self.total(x), self.total(tf.ones_like(x))) * w
+        return divide(self.total(x), self.sizes(x)) * w
 
     def total(self, x: Tensor) -> Tensor:
         return tf.math.unsorted_segment_sum(x, self.ids, self.count)
+
+    def sizes(self, x: Tensor) -> Tensor:
+        """Return how many cells of x go into each cell of the result."""
+        return self.total(tf.ones_like(x))
 
     def maximum(self, x: Tensor) -> Tensor:
         return tf.math.unsorted_segment_max(x, self.ids, self.count)
 
     def to_rows(self, y: Tensor) -> Tensor:
-        """Each row gets the value of its segment, or else 0."""
-        with_zeros = tf.concat([tf.zeros_like(y[:1]), y], 0)
-        return tf.gather(with_zeros, tf.maximum(self.ids + 1, 0))
+        """Give each row the value that its segment has in y, or 0 if it is in no segment."""
+        with_leading_zeros = tf.concat([tf.zeros_like(y[:1]), y], 0)
+        return tf.gather(with_leading_zeros, tf.maximum(self.ids + 1, 0))
 
     def to_winners(self, s: Tensor, x: Tensor) -> Tensor:
-        # The gradient of a segment's maximum would split a tie.
-        order = tf.reshape(tf.range(1, tf.size(x) + 1), shape_of(x))
-        candidates = tf.where(x == self.to_rows(self.maximum(x)), order, tf.int32.max)
-        first = tf.math.unsorted_segment_min(candidates, self.ids, self.count)
-        shares = tf.where(order == self.to_rows(first), self.to_rows(s), 0)
+        # The gradient of a segment's maximum would split a tie, so the cells are numbered, and the first maximum wins.
+        numbers = tf.reshape(tf.range(1, tf.size(x) + 1), shape_of(x))
+        is_maximum = x == self.to_rows(self.maximum(x))
+        first_maximum = tf.math.unsorted_segment_min(tf.where(is_maximum, numbers, tf.int32.max), self.ids, self.count)
+        shares = tf.where(numbers == self.to_rows(first_maximum), self.to_rows(s), 0)
         return tf.ensure_shape(shares, x.shape)
 
 
 def segments_of(node: Node, run: Run) -> Segments:
-    return Segments(run[node.inputs[1]], tf.shape(run[node.output])[0])
+    """Return the segments over which this node reduces in this run."""
+    return Segments(ids=run[node.inputs[1]], count=tf.shape(run[node.output])[0])
 
 
 @dataclass(frozen=True, eq=False)
 class SegmentWinner(Step):
-    """A max pool whose windows are known only when the model runs."""
+    """A SegmentWinner is a max pool, or a min pool, whose windows are known only when the model runs."""
 
     smallest: bool
 
@@ -64,25 +72,29 @@ class SegmentWinner(Step):
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         segments = segments_of(self.node, run)
-        pool = Pooled(self.node, self.kind, self.inputs, segments, self.smallest, sources=self.sources)
-        backward = pool.prepare(run, rule, facts)
+        pool = Pooled(self.node, self.kind, self.inputs, map=segments, smallest=self.smallest, sources=self.sources)
+        through_pool = pool.prepare(run, rule, facts)
+        if not isinstance(rule, WinnerTakesAll):
+            return through_pool
 
-        def with_empty_segments(relevance: Tensor) -> Shares:
-            """An empty segment is a constant."""
-            is_empty = segments.total(tf.ones_like(run[self.inputs[0]])) == 0
-            return Shares(backward(relevance).inputs, lambda: tf.where(is_empty, relevance, 0))
+        def backward(relevance: Tensor) -> Shares:
+            # An empty segment has no winner. Its result is a constant, like a bias.
+            is_empty = segments.sizes(run[self.inputs[0]]) == 0
+            return Shares(through_pool(relevance).inputs, bias=lambda: tf.where(is_empty, relevance, 0))
 
-        return with_empty_segments if isinstance(rule, WinnerTakesAll) else backward
+        return backward
 
 
 @step_for(SegmentExtreme)
-def _winner(op: SegmentExtreme, node: Node, search: Search) -> Step | None:
+def _segment_winner(op: SegmentExtreme, node: Node, search: Search) -> Step | None:
     x = node.inputs[0]
-    return SegmentWinner(node, Kind.MAX_POOL, [x], op.smallest) if x.live and x.dtype.is_floating else None
+    if not x.live or not x.dtype.is_floating:
+        return None
+    return SegmentWinner(node, Kind.MAX_POOL, [x], smallest=op.smallest)
 
 
-class SegmentFactors(Step):
-    """The factors of each segment share its relevance equally."""
+class SegmentProductStep(Step):
+    """A SegmentProductStep shares each segment's relevance equally among its factors."""
 
     def default(self) -> Rule:
         return Uniform()
@@ -92,23 +104,29 @@ class SegmentFactors(Step):
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         segments = segments_of(self.node, run)
-        counts = segments.total(tf.ones_like(run[self.inputs[0]]))
+        sizes = segments.sizes(run[self.inputs[0]])
 
         def backward(relevance: Tensor) -> Shares:
-            return Shares([segments.to_rows(divide(relevance, counts))], lambda: tf.where(counts == 0, relevance, 0))
+            to_factors = segments.to_rows(divide(relevance, sizes))
+            return Shares([to_factors], bias=lambda: tf.where(sizes == 0, relevance, 0))
 
         return backward
 
 
 @step_for(SegmentProduct)
-def _factors(op: SegmentProduct, node: Node, search: Search) -> Step | None:
+def _segment_product(op: SegmentProduct, node: Node, search: Search) -> Step | None:
     x = node.inputs[0]
-    return SegmentFactors(node, Kind.PRODUCT, [x]) if x.live and x.dtype.is_floating else None
+    if not x.live or not x.dtype.is_floating:
+        return None
+    return SegmentProductStep(node, Kind.PRODUCT, [x])
 
 
 @dataclass(frozen=True, eq=False)
-class SegmentWeighing(Weighing):
-    """A softmax over segments. The model's own code says which cells make up each divisor."""
+class SegmentSoftmaxStep(SoftmaxStep):
+    """A SegmentSoftmaxStep is a softmax over segments. Its node divides the `exponentials` by their sums.
+
+    The model's own code says which cells make up each divisor, so that code is run again to find them.
+    """
 
     exponentials: Value
 
@@ -122,23 +140,33 @@ class SegmentWeighing(Weighing):
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         if isinstance(rule, ValueOnly):
             return super().prepare(run, rule, facts)
-        x, e, divisor = run[self.inputs[0]], run[self.exponentials], self.node.inputs[1]
+        scores = run[self.inputs[0]]
+        exponentials = run[self.exponentials]
+        _, divisor = self.node.inputs
 
-        def totals(e: Tensor) -> list[Tensor]:
-            return [tf.broadcast_to(run.supposing({self.exponentials: e}, divisor), tf.shape(e))]
+        def segment_sums(cells: Tensor) -> list[Tensor]:
+            sums = run.supposing({self.exponentials: cells}, divisor)
+            return [tf.broadcast_to(sums, tf.shape(cells))]
 
         def backward(relevance: Tensor) -> Shares:
-            """x·(R − p·ΣR), as in `AttnLRP`."""
-            in_proportion = e * pull_back(totals, [e], [divide(relevance, run[divisor])])[0]
-            return Shares([tf.math.multiply_no_nan(x, relevance - in_proportion)])
+            """Return x·(R − p·ΣR) for the scores x and their softmax p, as `AttnLRP` does."""
+            (per_unit,) = pull_back(segment_sums, [exponentials], [divide(relevance, run[divisor])])
+            in_proportion = exponentials * per_unit
+            return Shares([tf.math.multiply_no_nan(scores, relevance - in_proportion)])
 
         return backward
 
 
 @step_for(Division)
-def _weighing(op: Division, node: Node, search: Search) -> Step | None:
-    if not (found := segment_softmax(search.graph, node)):
+def _segment_softmax(op: Division, node: Node, search: Search) -> Step | None:
+    softmax = segment_softmax(search.graph, node)
+    if softmax is None:
         return None
-    return SegmentWeighing(
-        node, Kind.ATTENTION, [found.scores], (), node in search.attention_weights, found.exponentials
+    return SegmentSoftmaxStep(
+        node,
+        Kind.ATTENTION,
+        [softmax.scores],
+        axes=(),
+        weighs_values=node in search.attention_weights,
+        exponentials=softmax.exponentials,
     )

@@ -1,4 +1,4 @@
-"""What a step is."""
+"""Define a step: one stretch of the way that relevance takes from the output back to the input."""
 
 from __future__ import annotations
 
@@ -21,93 +21,125 @@ from lrp.rules._views import Facts
 
 
 class Shares(NamedTuple):
-    """The relevance of each input of a step (None for nothing), and a function that gives what its constants took."""
+    """Shares says where a step's relevance has gone.
+
+    Attributes:
+        inputs: the relevance of each of the step's inputs, or None for an input that gets nothing.
+        bias: returns what the step's constants took. It is a function, since only an audit needs the answer.
+    """
 
     inputs: Sequence[Tensor | None]
     bias: Callable[[], Tensor | None] = lambda: None
 
 
-# Takes the relevance of each output, which is None where there is none.
+# The way back through a step takes the relevance of each of its outputs, which is None where there is none.
 Backward = Callable[..., Shares]
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The way of relevance from the outputs of `node` to `inputs`, which may lie several nodes before it."""
+    """A Step takes relevance from the outputs of `node` to `inputs`, which may lie several nodes before it.
+
+    A subclass that takes rules defines `default` and `prepare`. One that needs none defines `prepare_without_rule`.
+
+    Attributes:
+        node: the node that makes the step's outputs.
+        kind: what the plan calls the step, and what rules are selected by.
+        inputs: the values that relevance goes to.
+        absorbed: the nodes between the inputs and `node`.
+        sources: the step that made each input, or None for one of the model's own inputs.
+        role: what the step is taken for, where the plan gives a reason for that.
+        first: whether it has the first weights after an input.
+        reads_input: whether it has the first kernels that do more than copy, recurrent ones included.
+        is_shifted: whether it has an activation that is not 0 at 0.
+    """
 
     node: Node
     kind: Kind
     inputs: Sequence[Value]
     _: KW_ONLY
-    absorbed: Sequence[Node] = ()  # between the inputs and `node`
-    sources: Sequence[Step | None] = field(default=(), repr=False)  # what made each input; None for the model's own
+    absorbed: Sequence[Node] = ()
+    sources: Sequence[Step | None] = field(default=(), repr=False)
     role: Role | None = None
-    first: bool = False  # whether it has the first weights after an input
-    reads_input: bool = False  # whether it has the first kernels that do more than copy, recurrent ones included
-    is_shifted: bool = False  # whether it has an activation that is not 0 at 0
+    first: bool = False
+    reads_input: bool = False
+    is_shifted: bool = False
 
     @property
     def label(self) -> str:
+        """Return the word that names this step among the steps of its layer."""
         return self.node.op.name.lower().removesuffix("v2")
 
     @property
     def trivial(self) -> bool:
-        """Not worth a row in a plan or a ledger."""
+        """Return whether this step does too little to be worth a row in a plan or a ledger."""
         return isinstance(self.node.op, Identity)
 
     def default(self) -> Rule | None:
-        """The rule when no selector matches; None for a step that needs none."""
+        """Return the rule to use when no selector matches, or None if this step needs no rule."""
         return None
 
     def accepts(self, rule: Rule) -> bool:
-        if any(isinstance(each, FromBackground | FromLevel) for each in layers_of(rule)):
-            *_, inner = layers_of(rule)
-            return self.reads_input and isinstance(inner, Secant) == (self.kind is Kind.RECURRENT)
-        return self.is_shifted if Kind.ACTIVATION in kinds_of(rule) else self.kind in kinds_of(rule)
+        """Return whether this rule can be applied to this step."""
+        nested_rules = list(layers_of(rule))
+        if any(isinstance(nested, FromBackground | FromLevel) for nested in nested_rules):
+            # Around `Secant` these are for a recurrent layer, and around any other rule for the other layers.
+            wraps_secant = isinstance(nested_rules[-1], Secant)
+            is_recurrent = self.kind is Kind.RECURRENT
+            return self.reads_input and wraps_secant == is_recurrent
+        if Kind.ACTIVATION in kinds_of(rule):
+            return self.is_shifted
+        return self.kind in kinds_of(rule)
 
     def receivers(self, rule: Rule | None) -> Sequence[Value]:
-        """The inputs that can get relevance under this rule."""
+        """Return the inputs that can get relevance under this rule."""
         return self.inputs
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
-        """The way back under a rule. What is the same for every class is done here."""
+        """Return the way back under a rule. The work that is the same for every class is done here, once."""
         raise NotImplementedError
 
     def prepare_without_rule(self, run: Run) -> Backward:
+        """Return the way back through a step that has no rule."""
         raise NotImplementedError
 
     def background(self, run: Run, keep_zero: bool) -> Background:
-        """That of its first input, for a step that `reads_input`."""
+        """Return the background of the first input. Only a step that `reads_input` has one."""
         raise NotImplementedError
 
     def level(self, run: Run) -> Tensor:
-        """For each row of its first input, the share of the score that the background has proved to give."""
+        """Return, for each row of the first input, the share of the score that the background has proved to give."""
         assert run.level is not None
         rows = tf.shape(run[self.inputs[0]])[0]  # inside TimeDistributed, a sample has several
-        return tf.cast(
-            tf.gather(run.level, tf.range(rows) * run.samples // rows), relevance_dtype(self.node.output.dtype)
-        )
+        sample_of_row = tf.range(rows) * run.samples // rows
+        return tf.cast(tf.gather(run.level, sample_of_row), relevance_dtype(self.node.output.dtype))
 
     def carry(self, run: Run, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """The outputs for other inputs, with masks and indices as they are."""
-        others = dict(zip(self.inputs, tensors, strict=True))
-        return self.node.op.compute(*(others[v] if v in others else run[v] for v in self.node.inputs))
+        """Return the outputs for other tensors as inputs, with masks and indices as they are in the run."""
+        given = dict(zip(self.inputs, tensors, strict=True))
+        operands = [given[value] if value in given else run[value] for value in self.node.inputs]
+        return self.node.op.compute(*operands)
 
 
 class PassThrough(Step):
-    """An activation, a constant factor or a preprocessing step: relevance goes on unchanged."""
+    """A PassThrough hands relevance on unchanged. It is an activation, a constant factor or preprocessing."""
 
     @property
     def trivial(self) -> bool:
-        wraps_ids = isinstance(self.node.op, Selection) and self.node.output.dtype.is_integer  # as every lookup does
+        # Every lookup has a `where` that wraps negative ids around.
+        wraps_ids = isinstance(self.node.op, Selection) and self.node.output.dtype.is_integer
         return super().trivial or wraps_ids
 
     def prepare_without_rule(self, run: Run) -> Backward:
-        if all(len(node.inputs) == 1 for node in (*self.absorbed, self.node)):
+        may_broadcast = any(len(node.inputs) != 1 for node in (*self.absorbed, self.node))
+        if not may_broadcast:
             return lambda relevance: Shares([relevance])
         x = run[self.inputs[0]]
         return lambda relevance: Shares([unbroadcast(relevance, x)])
 
 
 class Unsupported(Step):
-    """An operation without a rule. Its inputs let the search go on, so that one error can list them all."""
+    """An Unsupported step stands for an operation that has no rule.
+
+    Its inputs let the search go on, so that one error can list all such operations.
+    """
