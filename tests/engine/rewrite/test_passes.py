@@ -41,7 +41,10 @@ CASES = {
     passes.recognise_softmaxes: (lambda: lambda x: tf.exp(x) / tf.reduce_sum(tf.exp(x), 1, True), ["Softmax"]),
     passes.recognise_batch_norms: (lambda: chain((3,), Custom(batch_norm, [1.0, 2, 3], [2.0, 3, 4])), ["BatchNorm"]),
     passes.recognise_norms: (lambda: lambda x: x / tf.norm(x, axis=1, keepdims=True), ["Norm"]),
-    passes.fold_constants: (lambda: randomize(chain((3,), layers.Dense(2), layers.BatchNormalization())), ["Linear"]),
+    passes.fold_constants: (
+        lambda: randomize(chain((3,), layers.Dense(2), layers.BatchNormalization())),
+        ["LinearLayer"],
+    ),
 }
 
 
