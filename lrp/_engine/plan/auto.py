@@ -178,7 +178,7 @@ def _strides_over_image(step: PlannedStep) -> bool:
 
 
 def _pools_with_overlap(step: PlannedStep) -> bool:
-    overlaps = step.window is not None and step.window.size > step.window.strides
+    overlaps = step.window is not None and step.window.overlaps
     return step.kind is Kind.MAX_POOL and overlaps and _strides_over_image(step)
 
 

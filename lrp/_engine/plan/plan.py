@@ -20,6 +20,11 @@ class Window(NamedTuple):
     skips_inputs: bool
 
     @property
+    def overlaps(self) -> bool:
+        """Whether neighbouring windows share cells along any axis."""
+        return any(size > stride for size, stride in zip(self.size, self.strides, strict=True))
+
+    @property
     def cuts_patches(self) -> bool:
         """Whether it cuts a picture or a volume into patches that do not overlap."""
         axes = zip(self.size, self.lengths, strict=True)

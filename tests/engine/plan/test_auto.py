@@ -8,6 +8,7 @@ import pytest
 from keras import layers, ops
 
 import lrp
+from lrp._engine.plan import auto
 from lrp.rules import (
     AttnLRP,
     BlendStride,
@@ -21,6 +22,7 @@ from lrp.rules import (
     Margin,
     Secant,
     ShareStride,
+    SignedZPlus,
     ValueOnly,
     WinnerTakesAll,
     Z,
@@ -89,6 +91,24 @@ def test_only_hidden_steps_that_skip_positions_are_shared():
     )
     assert chosen(model, lrp.CONV) == [FromLevel(), Gamma(0.5), Gamma(0.25), ShareStride(Gamma(0.1))]
     assert chosen(model, lrp.MAX_POOL) == [WinnerTakesAll(), ShareStride(Z())]
+
+
+@pytest.mark.parametrize(
+    ("size", "strides", "overlaps", "rule"),
+    [
+        ((2, 2), (2, 2), False, WinnerTakesAll()),
+        ((3, 2), (2, 2), True, BlendStride(SignedZPlus())),
+        ((2, 3), (2, 2), True, BlendStride(SignedZPlus())),
+        ((3, 2), (2, 3), True, ShareStride(Z())),  # that it skips positions counts for more
+        ((2, 3), (3, 2), True, ShareStride(Z())),
+    ],
+    ids=str,
+)
+def test_a_pools_windows_may_overlap_along_either_axis(size, strides, overlaps, rule):
+    model = chain((9, 9, 1), layers.Conv2D(1, 1), layers.MaxPooling2D(size, strides), layers.Flatten())
+    (pool,) = [step for step in lrp.Analyzer(model).plan() if step.kind is lrp.MAX_POOL]
+    assert auto._pools_with_overlap(pool) == overlaps
+    assert pool.rule == rule
 
 
 def test_a_strided_shortcut_prints_no_grid():
