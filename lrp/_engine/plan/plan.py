@@ -136,6 +136,10 @@ class Plan:
         """A rule file, which `lrp.rules.from_json` reads."""
         return _json.to_json(self.rules)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Earlier releases had no row for the start, so their pickles have only the steps.
+        vars(self).update({"_rows": state["_steps"], **state})
+
     def __iter__(self) -> Iterator[PlannedStep]:
         return iter(self._steps)
 
