@@ -1,4 +1,8 @@
-"""What a rule is, and how a step calls it."""
+"""This module defines what a rule is, and the functions through which a step calls one.
+
+Every rule has one plain formula, its `propagate` method. A built-in rule may also have cheaper forms, which give the
+same result with less work where the plan has proved something about the step.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +18,23 @@ from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor
 from lrp.rules._views import Facts, Linear, Terms
 
-# The relevance of the inputs and of the bias.
-Shared = tuple[Tensor, Tensor]
-# From the output's relevance to the inputs', and to a function that gives the bias's. Whatever does not depend on the
-# relevance has been worked out before, so that several classes share it.
-Form = Callable[[Tensor], tuple[Nest, Callable[[], Tensor | None]]]
+# The relevance of a step's inputs, and that of its bias.
+InputsAndBias = tuple[Tensor, Tensor]
+# The relevance of the inputs, and a function that gives the bias's, so that it is computed only if it is asked for.
+FormResult = tuple[Nest, Callable[[], Tensor | None]]
+# A form is a rule that has been prepared for one step. It takes the relevance of the step's output. Whatever does not
+# depend on that relevance has been worked out before, so that several classes share the work.
+Form = Callable[[Tensor], FormResult]
 
+# The rules of this package by name, as rule files spell them.
 BUILT_IN: dict[str, type[Rule]] = {}
 
 
 @dataclass(frozen=True)
 class Rule:
-    """The base of all rules. To write one, make a frozen dataclass with a `propagate` method."""
+    """This is the base class of all rules. To write a rule, make a frozen dataclass with a `propagate` method."""
 
+    # The kinds of step that the rule applies to. These are the linear ones.
     _kinds: ClassVar[frozenset[kinds.Kind]] = frozenset(
         {kinds.CONV, kinds.DENSE, kinds.AVG_POOL, kinds.MAX_POOL, kinds.SUM, kinds.NORM, kinds.RECURRENT}
     )
@@ -35,7 +43,7 @@ class Rule:
         if cls.__module__.startswith("lrp.rules."):
             BUILT_IN[cls.__name__] = cls
 
-    def propagate(self, step: Any, relevance: Tensor) -> Any:
+    def propagate(self, step: Any, relevance: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """Share `relevance`, shaped like `step.z`, among the inputs of `step`, which is a `Linear`.
 
         Returns the inputs' relevance, shaped like `step.x`. A rule that gives the bias a share returns a pair of that
@@ -43,74 +51,90 @@ class Rule:
         """
         raise Error(f"{type(self).__name__} has no formula. Give it a method propagate(self, step, relevance).")
 
-    # A built-in rule may say more. None of it is believed of a user's subclass, which may have another formula.
+    # A built-in rule may override the methods below. They are never asked of a user's subclass, which inherits them
+    # but may have another formula.
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
-        """A form that gives what `propagate` gives, and is tested against it."""
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form | None:
+        """Return a form that gives what `propagate` gives with less work, if there is one. Tests compare the two."""
         return None
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form | None:
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form | None:
+        """Return a form for a sum that need not stack the terms into one tensor, if there is one."""
         return None
 
     def _is_proportional(self) -> bool:
-        """Whether an input that is 0 gets nothing."""
+        """Tell whether an input that is 0 gets no relevance."""
         return False
 
     def _is_local(self, first: bool) -> bool:
-        """Whether it uses no statistic of a whole sample's activations."""
+        """Tell whether the rule uses no statistic of a whole sample's activations. `first` is the step's."""
         return True
 
 
 def kinds_of(rule: Rule) -> frozenset[kinds.Kind]:
+    """Return the kinds of step that the rule applies to."""
     return rule._kinds
 
 
 def layers_of(rule: object) -> Iterator[Rule]:
-    """The rule, then each rule that it is wrapped around."""
+    """Yield the rule, then each rule that it is wrapped around, as `ShareStride` is around `Gamma`."""
     while isinstance(rule, Rule):
         yield rule
         rule = getattr(rule, "rule", None)
 
 
 def is_built_in(rule: Rule) -> bool:
+    """Tell whether the rule's class is one of this package's. A user's subclass of one is not."""
     return BUILT_IN.get(type(rule).__name__) is type(rule)
 
 
 def runs_no_users_code(rule: Rule) -> bool:
-    return is_built_in(rule) and all(runs_no_users_code(x) for x in vars(rule).values() if isinstance(x, Rule))
+    """Tell whether the rule is built in, and so is every rule inside it."""
+    return all(map(is_built_in, layers_of(rule)))
 
 
 def is_proportional(rule: Rule | None) -> bool:
+    """Tell whether the rule is sure to give no relevance to an input that is 0."""
     return rule is not None and is_built_in(rule) and rule._is_proportional()
 
 
 def is_local(rule: Rule | None, first: bool) -> bool:
+    """Tell whether the rule is sure to use no statistic of a whole sample's activations. `first` is the step's."""
     return rule is None or (is_built_in(rule) and rule._is_local(first))
 
 
-def apply(rule: Rule, step: Linear, relevance: Tensor) -> Shared:
-    """The formula of a linear rule, which may be the user's."""
+def apply(rule: Rule, step: Linear, relevance: Tensor) -> InputsAndBias:
+    """Run the plain formula of a linear rule, and check what it returns, since it may be a user's."""
     result = rule.propagate(step, relevance)
-    inputs, bias = result if isinstance(result, tuple) else (result, None)
-    if not tf.is_tensor(inputs) or not inputs.shape.is_compatible_with(step.x.shape):
+    if isinstance(result, tuple):
+        to_inputs, to_bias = result
+    else:
+        to_inputs = result
+        to_bias = None
+    if not tf.is_tensor(to_inputs) or not to_inputs.shape.is_compatible_with(step.x.shape):
         raise Error(
-            f"{type(rule).__name__}.propagate returned {getattr(inputs, 'shape', inputs)} for an input of shape "
+            f"{type(rule).__name__}.propagate returned {getattr(to_inputs, 'shape', to_inputs)} for an input of shape "
             f"{step.x.shape}. Return a tensor shaped like step.x."
         )
-    return inputs, bias
+    return to_inputs, to_bias
 
 
 def plain_form(rule: Rule, step: Linear) -> Form:
-    def form(relevance: Tensor) -> tuple[Tensor, Callable[[], Tensor | None]]:
-        inputs, bias = apply(rule, step, relevance)
-        return inputs, lambda: bias
+    """Return the form that runs the rule's plain formula."""
+
+    def form(relevance: Tensor) -> FormResult:
+        to_inputs, to_bias = apply(rule, step, relevance)
+        return to_inputs, lambda: to_bias
 
     return form
 
 
 def cheapest(rule: Rule, step: Linear, facts: Facts) -> Form:
-    return (rule._cheaper(step, facts) if is_built_in(rule) else None) or plain_form(rule, step)
+    """Return the rule's cheaper form for this step if it has one, and else its plain form."""
+    cheaper = rule._cheaper_form(step, facts) if is_built_in(rule) else None
+    return plain_form(rule, step) if cheaper is None else cheaper
 
 
 def cheaper_sum(rule: Rule, terms: Terms, facts: Facts) -> Form | None:
-    return rule._cheaper_sum(terms, facts) if is_built_in(rule) else None
+    """Return the rule's cheaper form for a sum, if it has one."""
+    return rule._cheaper_form_for_sum(terms, facts) if is_built_in(rule) else None

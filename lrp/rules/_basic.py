@@ -1,4 +1,4 @@
-"""The rules that share in proportion to each contribution, whatever its sign."""
+"""These rules share relevance in proportion to each contribution, whatever its sign."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,17 @@ import tensorflow as tf
 
 from lrp._base.tensors import Tensor, divide, per_sample
 from lrp.rules import _checks
-from lrp.rules._base import Form, Rule, Shared
-from lrp.rules._contributions import Contributions, by_terms, output_and_bias
+from lrp.rules._base import Form, InputsAndBias, Rule
+from lrp.rules._contributions import Contributions, in_proportion_to_terms, output_and_bias
 from lrp.rules._views import Facts, Linear, Terms
-
-__all__ = ["Epsilon", "Z"]
 
 
 @dataclass(frozen=True)
 class Z(Rule):
-    """The basic rule, LRP-0: Rᵢ = Σⱼ xᵢwᵢⱼ / zⱼ · Rⱼ.
+    """The basic rule, LRP-0, shares in proportion to each contribution: Rᵢ = Σⱼ xᵢwᵢⱼ / zⱼ · Rⱼ.
 
-    For sums, pools, normalisations and transformers. On a whole ReLU network it equals gradient × input, and is as
-    noisy. With `bias=False`, z leaves out the bias, which then takes nothing. Bach et al. (2015), "On pixel-wise
+    Use it for sums, pools, normalisations and transformers. On a whole ReLU network it equals gradient × input, and is
+    as noisy. With `bias=False`, z leaves out the bias, which then takes nothing. Bach et al. (2015), "On pixel-wise
     explanations for non-linear classifier decisions by layer-wise relevance propagation".
     """
 
@@ -27,16 +25,16 @@ class Z(Rule):
     def __post_init__(self) -> None:
         _checks.flags(self, "bias")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
         z, b = output_and_bias(step, self.bias)
         s = divide(relevance, z)
         return step.x * step.transpose(s, step.w), b * s
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
-        return Epsilon(0, self.bias)._cheaper(step, facts)
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form | None:
+        return Epsilon(epsilon=0, bias=self.bias)._cheaper_form(step, facts)
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form | None:
-        return Epsilon(0, self.bias)._cheaper_sum(terms, facts)
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form | None:
+        return Epsilon(epsilon=0, bias=self.bias)._cheaper_form_for_sum(terms, facts)
 
     def _is_proportional(self) -> bool:
         return True
@@ -44,10 +42,10 @@ class Z(Rule):
 
 @dataclass(frozen=True)
 class Epsilon(Rule):
-    """LRP-ε: Rᵢ = Σⱼ xᵢwᵢⱼ / (zⱼ + ε·sign zⱼ) · Rⱼ, with sign 0 = 1.
+    """LRP-ε keeps the denominator away from 0: Rᵢ = Σⱼ xᵢwᵢⱼ / (zⱼ + ε·sign zⱼ) · Rⱼ, with sign 0 = 1.
 
-    For dense layers near the output: ε absorbs weak and contradictory contributions. `relative=True` multiplies ε by
-    each sample's root mean square of z. With `bias=False`, z leaves out the bias. Bach et al. (2015).
+    Use it for dense layers near the output: ε absorbs weak and contradictory contributions. `relative=True` multiplies
+    ε by each sample's root mean square of z. With `bias=False`, z leaves out the bias. Bach et al. (2015).
     """
 
     epsilon: float = 1e-6
@@ -58,25 +56,31 @@ class Epsilon(Rule):
         _checks.number(self, "epsilon")
         _checks.flags(self, "bias", "relative")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
         z, b = output_and_bias(step, self.bias)
         epsilon = self.epsilon * _root_mean_square(step, z) if self.relative else self.epsilon
         s = divide(relevance, tf.where(z >= 0, z + epsilon, z - epsilon))
         return step.x * step.transpose(s, step.w), b * s
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form | None:
         if self.relative or not self.bias:
             return None
-        return Contributions(step, ((step.x, step.w),)).in_proportion(step.b, self._stabilised(step, facts))
+        contributions = Contributions.of(step, step.x, step.w)
+        return contributions.in_proportion(step.b, total=self._denominator(step, facts))
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form | None:
-        return None if self.relative or not self.bias else by_terms(terms.x, terms.b, self._stabilised(terms, facts))
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form | None:
+        if self.relative or not self.bias:
+            return None
+        return in_proportion_to_terms(terms.x, terms.b, total=self._denominator(terms, facts))
 
-    def _stabilised(self, step: Linear | Terms, facts: Facts) -> Tensor:
+    def _denominator(self, step: Linear | Terms, facts: Facts) -> Tensor:
+        """Return z + ε·sign z, wherever there is relevance."""
         if facts.rectified is not None:  # z itself then need never be stored
             return facts.rectified + self.epsilon if self.epsilon else facts.rectified
         z = step.z
-        return z + tf.where(z >= 0, tf.constant(self.epsilon, z.dtype), -self.epsilon) if self.epsilon else z
+        if not self.epsilon:
+            return z
+        return z + tf.where(z >= 0, tf.constant(self.epsilon, z.dtype), -self.epsilon)
 
     def _is_proportional(self) -> bool:
         return True
@@ -86,5 +90,7 @@ class Epsilon(Rule):
 
 
 def _root_mean_square(step: Linear, z: Tensor) -> Tensor:
-    largest = per_sample(tf.reduce_max, abs(z), step._samples)  # the squares of z itself may overflow
-    return largest * tf.sqrt(per_sample(tf.reduce_mean, divide(z, largest) ** 2, step._samples))
+    """Return each sample's root mean square of z, broadcast to the shape of z."""
+    largest = per_sample(tf.reduce_max, abs(z), step._samples)
+    scaled = divide(z, largest)  # the squares of z itself may overflow
+    return largest * tf.sqrt(per_sample(tf.reduce_mean, scaled**2, step._samples))

@@ -1,4 +1,4 @@
-"""Rules for the normalisation of tokens."""
+"""This module has the rule for layers that normalise each token."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,18 @@ from lrp.rules import _checks
 from lrp.rules._base import Rule
 from lrp.rules._views import Linear
 
-__all__ = ["DampSinks"]
-
 
 @dataclass(frozen=True)
 class DampSinks(Rule):
-    """Rᵢ = min(1, threshold · f / f̄)² · R, where f = mean|x| / max|x| in a token, and f̄ is the sample's mean of f.
+    """Damp the relevance of tokens whose values are huge in a few channels: Rᵢ = min(1, threshold · f / f̄)² · R.
 
-    For a vision transformer's layer and RMS norms over the last axis. Most tokens get their relevance unchanged, by the
-    identity rule of Achtibat et al. (2024). But a few patches of background become sinks, with huge values in a few
-    channels, and hold facts about the whole picture: Darcet et al. (2024), "Vision transformers need registers"; Sun et
-    al. (2024), "Massive activations in large language models". What is read from them does not say where, so it is left
-    out, and shows in `ledger.other`. The damping is this library's own, and has no paper.
+    Here f = mean|x| / max|x| in a token, and f̄ is the sample's mean of f.
+
+    Use it for a vision transformer's layer and RMS norms over the last axis. Most tokens get their relevance unchanged,
+    by the identity rule of Achtibat et al. (2024). But a few patches of background become sinks, with huge values in a
+    few channels, and hold facts about the whole picture: Darcet et al. (2024), "Vision transformers need registers";
+    Sun et al. (2024), "Massive activations in large language models". What is read from them does not say where, so it
+    is left out, and shows in `ledger.other`. The damping is this library's own, and has no paper.
     """
 
     threshold: float = 2.0
@@ -34,9 +34,11 @@ class DampSinks(Rule):
     def propagate(self, step: Linear, relevance: Tensor) -> Tensor:
         size = abs(step.x)
         flatness = divide(tf.reduce_mean(size, -1, keepdims=True), tf.reduce_max(size, -1, keepdims=True))
-        total, count = (per_sample(tf.reduce_sum, a, step._samples) for a in (flatness, tf.sign(flatness)))
-        usual = divide(total, count)  # tokens of zeros are padding, and do not count
-        return step._real(relevance, 0) * tf.minimum(divide(self.threshold * flatness, usual), 1) ** 2
+        total_flatness = per_sample(tf.reduce_sum, flatness, step._samples)
+        tokens = per_sample(tf.reduce_sum, tf.sign(flatness), step._samples)  # those of zeros are padding
+        mean_flatness = divide(total_flatness, tokens)
+        damping = tf.minimum(divide(self.threshold * flatness, mean_flatness), 1) ** 2
+        return step._with_padding_at(relevance, 0) * damping
 
     def _is_local(self, first: bool) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""The rules that treat positive and negative contributions differently."""
+"""These rules treat positive and negative contributions differently."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,23 +6,20 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from lrp._base.errors import Error
-from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide, negative, positive
 from lrp._engine.linear.pooling import Pooling
 from lrp.rules import _checks
-from lrp.rules._base import Form, Rule, Shared
-from lrp.rules._contributions import Contributions, bias, by_terms, output_and_bias
+from lrp.rules._base import Form, FormResult, InputsAndBias, Rule
+from lrp.rules._contributions import Contributions, bias_or_zero, in_proportion_to_terms, output_and_bias
 from lrp.rules._views import Facts, Linear, Terms
-
-__all__ = ["AlphaBeta", "Gamma", "SignedZPlus", "ZPlus"]
 
 
 @dataclass(frozen=True)
 class ZPlus(Rule):
-    """The z⁺ rule: Rᵢ = Σⱼ (xᵢwᵢⱼ)⁺ / Pⱼ · Rⱼ, for inputs of either sign.
+    """The z⁺ rule shares by the positive contributions alone: Rᵢ = Σⱼ (xᵢwᵢⱼ)⁺ / Pⱼ · Rⱼ, for inputs of either sign.
 
-    For lower convolutions, where it gives smooth maps; a long chain of it forgets the class. `bias=True` adds b⁺ to P.
-    Montavon et al. (2017), "Explaining nonlinear classification decisions with deep Taylor decomposition".
+    Use it for lower convolutions, where it gives smooth maps; a long chain of it forgets the class. `bias=True` adds b⁺
+    to P. Montavon et al. (2017), "Explaining nonlinear classification decisions with deep Taylor decomposition".
     """
 
     bias: bool = False
@@ -30,16 +27,19 @@ class ZPlus(Rule):
     def __post_init__(self) -> None:
         _checks.flags(self, "bias")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
-        plus, b = Contributions.positive(step), bias(step, self.bias)
-        s = divide(relevance, plus.sum() + positive(b))
-        return plus.shares(s), positive(b) * s
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
+        plus = Contributions.positive(step)
+        b_plus = positive(bias_or_zero(step, self.bias))
+        s = divide(relevance, plus.sum() + b_plus)
+        return plus.shares(s), b_plus * s
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form:
-        return Contributions.positive(step, facts.non_negative).in_proportion(positive(step.b) if self.bias else None)
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form:
+        b_plus = positive(step.b) if self.bias else None
+        return Contributions.positive(step, facts.non_negative).in_proportion(b_plus)
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form:
-        return by_terms(list(map(positive, terms.x)), positive(terms.b) if self.bias and terms.b is not None else None)
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form:
+        b_plus = positive(terms.b) if self.bias and terms.b is not None else None
+        return in_proportion_to_terms([positive(term) for term in terms.x], b_plus)
 
     def _is_proportional(self) -> bool:
         return True
@@ -47,21 +47,24 @@ class ZPlus(Rule):
 
 @dataclass(frozen=True)
 class SignedZPlus(Rule):
-    """z⁺ where an output has a positive contribution, and else Rᵢ = Σⱼ (xᵢwᵢⱼ)⁻ / Nⱼ · Rⱼ.
+    """Apply z⁺ where an output has a positive contribution, and else Rᵢ = Σⱼ (xᵢwᵢⱼ)⁻ / Nⱼ · Rⱼ.
 
-    For max pools, where it shares among the cells that have the sign of their window's maximum. z⁺ alone would drop
-    the relevance of a negative one. The bias takes nothing. It is this library's own, and has no paper.
+    Use it for max pools, where it shares among the cells that have the sign of their window's maximum. z⁺ alone would
+    drop the relevance of a negative one. The bias takes nothing. It is this library's own, and has no paper.
     """
 
     def propagate(self, step: Linear, relevance: Tensor) -> Tensor:
-        plus, minus = Contributions.positive(step), Contributions.negative(step)
-        total = plus.sum()
-        unplaced = tf.where(total == 0, relevance, 0)
-        return plus.shares(divide(relevance, total)) + minus.shares(divide(unplaced, minus.sum()))
+        plus = Contributions.positive(step)
+        minus = Contributions.negative(step)
+        positive_sum = plus.sum()
+        left_over = tf.where(positive_sum == 0, relevance, 0)
+        return plus.shares(divide(relevance, positive_sum)) + minus.shares(divide(left_over, minus.sum()))
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
-        is_plain = facts.non_negative and isinstance(step._map, Pooling)  # whose weights are positive
-        return ZPlus()._cheaper(step, facts) if is_plain else None
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form | None:
+        # A pool's weights are positive, so without negative inputs it has no negative contributions.
+        if facts.non_negative and isinstance(step._map, Pooling):
+            return ZPlus()._cheaper_form(step, facts)
+        return None
 
     def _is_proportional(self) -> bool:
         return True
@@ -69,10 +72,12 @@ class SignedZPlus(Rule):
 
 @dataclass(frozen=True)
 class AlphaBeta(Rule):
-    """LRP-αβ: Rᵢ = Σⱼ (α·(xᵢwᵢⱼ)⁺ / (Pⱼ + bⱼ⁺) − β·(xᵢwᵢⱼ)⁻ / (Nⱼ + bⱼ⁻)) · Rⱼ, with α − β = 1.
+    """LRP-αβ shares α·R among the positive contributions and −β·R among the negative ones, with α − β = 1:
 
-    For convolutions, to show evidence against as well. An output with contributions of one sign only does not conserve
-    relevance, which shows in `ledger.other`. `bias=False` leaves b out. Bach et al. (2015).
+        Rᵢ = Σⱼ (α·(xᵢwᵢⱼ)⁺ / (Pⱼ + bⱼ⁺) − β·(xᵢwᵢⱼ)⁻ / (Nⱼ + bⱼ⁻)) · Rⱼ.
+
+    Use it for convolutions, to show evidence against as well. An output with contributions of one sign only does not
+    conserve relevance, which shows in `ledger.other`. `bias=False` leaves b out. Bach et al. (2015).
     """
 
     alpha: float = 2
@@ -86,21 +91,31 @@ class AlphaBeta(Rule):
         if not math.isclose(self.alpha - self.beta, 1):
             raise Error(f"AlphaBeta got alpha={self.alpha} and beta={self.beta}. Choose them so that alpha - beta = 1.")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
-        plus, minus, b = Contributions.positive(step), Contributions.negative(step), bias(step, self.bias)
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
+        plus = Contributions.positive(step)
+        minus = Contributions.negative(step)
+        b = bias_or_zero(step, self.bias)
         s_plus = self.alpha * divide(relevance, plus.sum() + positive(b))
         s_minus = self.beta * divide(relevance, minus.sum() + negative(b))
-        return plus.shares(s_plus) - minus.shares(s_minus), positive(b) * s_plus - negative(b) * s_minus
+        to_inputs = plus.shares(s_plus) - minus.shares(s_minus)
+        to_bias = positive(b) * s_plus - negative(b) * s_minus
+        return to_inputs, to_bias
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form:
-        plus = ZPlus(self.bias)._cheaper(step, facts)
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form:
+        by_positive = ZPlus(self.bias)._cheaper_form(step, facts)
         if not self.beta:
-            return plus
-        minus = Contributions.negative(step, facts.non_negative).in_proportion(negative(step.b) if self.bias else None)
+            return by_positive
+        b_minus = negative(step.b) if self.bias else None
+        by_negative = Contributions.negative(step, facts.non_negative).in_proportion(b_minus)
 
-        def form(relevance: Tensor) -> Nest:
-            (a, a_bias), (b, b_bias) = plus(self.alpha * relevance), minus(-self.beta * relevance)
-            return a + b, lambda: tf.add(a_bias(), b_bias()) if self.bias else None
+        def form(relevance: Tensor) -> FormResult:
+            to_positive, positive_bias_share = by_positive(self.alpha * relevance)
+            to_negative, negative_bias_share = by_negative(-self.beta * relevance)
+
+            def bias_share() -> Tensor | None:
+                return tf.add(positive_bias_share(), negative_bias_share()) if self.bias else None
+
+            return to_positive + to_negative, bias_share
 
         return form
 
@@ -110,12 +125,12 @@ class AlphaBeta(Rule):
 
 @dataclass(frozen=True)
 class Gamma(Rule):
-    """LRP-γ, which favours the contributions that share the output's sign:
+    """LRP-γ favours the contributions that share the output's sign:
 
         Rᵢ = Σⱼ (xᵢwᵢⱼ + γ(xᵢwᵢⱼ)⁺) / (zⱼ + γ(Pⱼ + bⱼ⁺)) · Rⱼ   where zⱼ > 0,
         Rᵢ = Σⱼ (xᵢwᵢⱼ + γ(xᵢwᵢⱼ)⁻) / (zⱼ + γ(Nⱼ + bⱼ⁻)) · Rⱼ   where zⱼ < 0.
 
-    For convolutions, with a larger γ lower down. `bias=False` leaves b out, of z too. Montavon et al. (2019),
+    Use it for convolutions, with a larger γ lower down. `bias=False` leaves b out, of z too. Montavon et al. (2019),
     "Layer-wise relevance propagation: an overview"; for either sign, Andéol et al. (2021), "Learning domain invariant
     representations by joint Wasserstein distance minimization".
     """
@@ -127,53 +142,85 @@ class Gamma(Rule):
         _checks.number(self, "gamma")
         _checks.flags(self, "bias")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
         z, b = output_and_bias(step, self.bias)
-        plus, minus = Contributions.positive(step), Contributions.negative(step)
+        plus = Contributions.positive(step)
+        minus = Contributions.negative(step)
         s_plus = divide(tf.where(z > 0, relevance, 0), z + self.gamma * (plus.sum() + positive(b)))
         s_minus = divide(tf.where(z < 0, relevance, 0), z + self.gamma * (minus.sum() + negative(b)))
         s = s_plus + s_minus
-        return (
-            step.x * step.transpose(s, step.w) + self.gamma * (plus.shares(s_plus) + minus.shares(s_minus)),
-            b * s + self.gamma * (positive(b) * s_plus + negative(b) * s_minus),
-        )
+        to_inputs = step.x * step.transpose(s, step.w) + self.gamma * (plus.shares(s_plus) + minus.shares(s_minus))
+        to_bias = b * s + self.gamma * (positive(b) * s_plus + negative(b) * s_minus)
+        return to_inputs, to_bias
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form | None:
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form | None:
         if not self.bias:
             unbiased = replace(step, b=tf.zeros([], step.x.dtype), _z=lambda: step.forward(step.x, step.w))
-            return Gamma(self.gamma)._cheaper(unbiased, Facts(facts.non_negative))
-        x, w, b, gamma, rectified = step.x, step.w, step.b, self.gamma, facts.rectified is not None
-        if facts.non_negative and rectified:
-            return Contributions(step, ((x, self._favoured(w)),)).in_proportion(self._favoured(b))
+            # What is known of the step's output does not hold for the output without the bias.
+            return Gamma(self.gamma)._cheaper_form(unbiased, Facts(non_negative=facts.non_negative))
+        if facts.non_negative and facts.rectified is not None:
+            # Between two ReLUs, the favoured contributions are simply those of the positive weights.
+            contributions = Contributions.of(step, step.x, self._favour_positive(step.w))
+            return contributions.in_proportion(self._favour_positive(step.b))
+        return self._form_by_sizes(step, facts)
 
-        # With σ = sign z, a contribution c becomes (1 + γ/2)·c + (γ/2)·σ·|c|. Both terms of the sum have the sign of z,
-        # so nothing cancels. All is divided by 1 + γ/2 here.
-        share, z = gamma / (2 + gamma), step.z if facts.rectified is None else facts.rectified
-        size_x, size_w, size_b = x if facts.non_negative else abs(x), share * abs(w), share * abs(b)
-        magnitude, sign = abs(z) + step._map.affine(size_x, size_w, size_b), tf.sign(z)
+    def _form_by_sizes(self, step: Linear, facts: Facts) -> Form:
+        """Return a form that needs only the contributions and their sizes, not their positive and negative parts.
 
-        def form(relevance: Tensor) -> Nest:
-            t = divide(relevance, magnitude)
-            t = t if facts.zero_gets_nothing else t * abs(sign)
-            s = t if rectified else sign * t
-            signed, sized = step.transpose(s, w), step.transpose(t, size_w)
-            inputs = x * (signed + sized) if facts.non_negative else x * signed + size_x * sized
-            return inputs, lambda: b * s + size_b * t
+        With σ = sign z, a contribution c becomes (1 + γ/2)·c + (γ/2)·σ·|c|. Summed over an output, both terms have the
+        sign of z, so nothing cancels. All is divided by 1 + γ/2 here.
+        """
+        x = step.x
+        is_rectified = facts.rectified is not None
+        z = step.z if facts.rectified is None else facts.rectified
+        weight_of_sizes = self.gamma / (2 + self.gamma)
+        size_x = x if facts.non_negative else abs(x)
+        size_w = weight_of_sizes * abs(step.w)
+        size_b = weight_of_sizes * abs(step.b)
+        size_of_total = abs(z) + step._map.affine(size_x, size_w, size_b)
+        sign = tf.sign(z)
+
+        def form(relevance: Tensor) -> FormResult:
+            s_for_sizes = divide(relevance, size_of_total)
+            if not facts.zero_gets_nothing:
+                s_for_sizes = s_for_sizes * abs(sign)  # an output of exactly 0 passes nothing on
+            s = s_for_sizes if is_rectified else sign * s_for_sizes
+            through_weights = step.transpose(s, step.w)
+            through_sizes = step.transpose(s_for_sizes, size_w)
+            if facts.non_negative:
+                to_inputs = x * (through_weights + through_sizes)
+            else:
+                to_inputs = x * through_weights + size_x * through_sizes
+            return to_inputs, lambda: step.b * s + size_b * s_for_sizes
 
         return form
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form | None:
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form | None:
         if not self.bias:
             return None
         if facts.rectified is not None:
-            return by_terms(list(map(self._favoured, terms.x)), None if terms.b is None else self._favoured(terms.b))
-        sign, b = tf.sign(terms.z), terms.b
-        extras = [self.gamma * sign * positive(sign * term) for term in terms.x + [b] * (b is not None)]
-        return by_terms(list(map(tf.add, terms.x, extras)), None if b is None else b + extras[-1], sum(extras, terms.z))
+            favoured_b = None if terms.b is None else self._favour_positive(terms.b)
+            return in_proportion_to_terms([self._favour_positive(term) for term in terms.x], favoured_b)
 
-    def _favoured(self, a: Tensor) -> Tensor:
-        """a + γa⁺, up to a factor. A leaky ReLU takes one pass, but its slope has only single precision."""
-        return tf.nn.leaky_relu(a, 1 / (1 + self.gamma)) if a.dtype == tf.float32 else a + self.gamma * positive(a)
+        sign = tf.sign(terms.z)
+
+        def bonus_of(term: Tensor) -> Tensor:
+            """Return γ times the term where it has the sign of z, and else 0."""
+            return self.gamma * sign * positive(sign * term)
+
+        bonuses = [bonus_of(term) for term in terms.x]
+        favoured = [term + bonus for term, bonus in zip(terms.x, bonuses, strict=True)]
+        total = sum(bonuses, terms.z)
+        if terms.b is None:
+            return in_proportion_to_terms(favoured, None, total)
+        bonus_of_bias = bonus_of(terms.b)
+        return in_proportion_to_terms(favoured, terms.b + bonus_of_bias, total + bonus_of_bias)
+
+    def _favour_positive(self, a: Tensor) -> Tensor:
+        """Return a + γa⁺, up to a constant factor."""
+        if a.dtype == tf.float32:  # a leaky ReLU takes one pass, but its slope has only single precision
+            return tf.nn.leaky_relu(a, 1 / (1 + self.gamma))
+        return a + self.gamma * positive(a)
 
     def _is_proportional(self) -> bool:
         return True

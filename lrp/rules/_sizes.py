@@ -1,4 +1,4 @@
-"""The rules that share by the size of an input alone."""
+"""These rules share relevance by the size of an input, whatever its sign."""
 
 from dataclasses import dataclass
 
@@ -6,32 +6,35 @@ import tensorflow as tf
 
 from lrp._base.errors import Error
 from lrp._base.kinds import Kind
-from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide
 from lrp._engine.linear.base import Masked, Striding
 from lrp._engine.linear.strides import Tents, Tiles, coverage, tiling
-from lrp.rules._base import Form, Rule, Shared, apply, cheapest, is_local, is_proportional
-from lrp.rules._contributions import by_terms
+from lrp.rules._base import Form, FormResult, InputsAndBias, Rule, apply, cheapest, is_local, is_proportional
+from lrp.rules._contributions import in_proportion_to_terms
 from lrp.rules._signed import ZPlus
 from lrp.rules._views import Facts, Linear, Terms
 
-__all__ = ["BlendStride", "Magnitude", "ShareStride"]
+# Every cell has at least this claim, so that a window of zeros shares evenly what a rule such as Flat put there.
+_LEAST_CLAIM = 1e-30
 
 
 @dataclass(frozen=True)
 class Magnitude(Rule):
-    """Shares by size alone: Rᵢ = Σⱼ |xᵢwᵢⱼ| / Σᵢ |xᵢwᵢⱼ| · Rⱼ.
+    """Share by the size of each contribution alone: Rᵢ = Σⱼ |xᵢwᵢⱼ| / Σᵢ |xᵢwᵢⱼ| · Rⱼ.
 
-    For residual sums, where branches that nearly cancel would blow up the z-rule. The bias takes nothing. Otsuki et al.
-    (2024), "Layer-wise relevance propagation with conservation property for ResNet", call it ratio-based splitting.
+    Use it for residual sums, where branches that nearly cancel would blow up the z-rule. The bias takes nothing. Otsuki
+    et al. (2024), "Layer-wise relevance propagation with conservation property for ResNet", call it ratio-based
+    splitting.
     """
 
     def propagate(self, step: Linear, relevance: Tensor) -> Tensor:
-        x, w = abs(step.x), abs(step.w)
-        return x * step.transpose(divide(relevance, step.forward(x, w)), w)
+        size_x = abs(step.x)
+        size_w = abs(step.w)
+        s = divide(relevance, step.forward(size_x, size_w))
+        return size_x * step.transpose(s, size_w)
 
-    def _cheaper_sum(self, terms: Terms, facts: Facts) -> Form:
-        return by_terms(list(map(abs, terms.x)), None)
+    def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form:
+        return in_proportion_to_terms([abs(term) for term in terms.x], b=None)
 
     def _is_proportional(self) -> bool:
         return True
@@ -41,8 +44,8 @@ class Magnitude(Rule):
 class ShareStride(Rule):
     """Apply `rule`, then share each channel's relevance within each stride window: Rᵢ = |xᵢ| / Σ|x| · ΣR.
 
-    For the strided 1×1 shortcuts of residual networks, which read one position in four and would print a grid of dots
-    on the map. On a step with no stride it is just `rule`. It is this library's own, and has no paper.
+    Use it for the strided 1×1 shortcuts of residual networks, which read one position in four and would print a grid of
+    dots on the map. On a step with no stride it is just `rule`. It is this library's own, and has no paper.
     """
 
     rule: Rule = ZPlus()
@@ -52,16 +55,17 @@ class ShareStride(Rule):
             name = type(self).__name__
             raise Error(f"{name} got rule={self.rule!r}. Give a rule for linear steps, such as Gamma().")
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
-        inputs, bias = apply(self.rule, step, relevance)
-        return self._shared(step, inputs, abs(step.x)), bias
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
+        to_inputs, to_bias = apply(self.rule, step, relevance)
+        return self._spread(step, to_inputs, abs(step.x)), to_bias
 
-    def _cheaper(self, step: Linear, facts: Facts) -> Form:
-        inner, size = cheapest(self.rule, step, facts), step.x if facts.non_negative else abs(step.x)
+    def _cheaper_form(self, step: Linear, facts: Facts) -> Form:
+        inner_form = cheapest(self.rule, step, facts)
+        size = step.x if facts.non_negative else abs(step.x)
 
-        def form(relevance: Tensor) -> Nest:
-            inputs, bias = inner(relevance)
-            return self._shared(step, inputs, size), bias
+        def form(relevance: Tensor) -> FormResult:
+            to_inputs, bias_share = inner_form(relevance)
+            return self._spread(step, to_inputs, size), bias_share
 
         return form
 
@@ -71,44 +75,62 @@ class ShareStride(Rule):
     def _is_local(self, first: bool) -> bool:
         return is_local(self.rule, first)
 
-    def _shared(self, step: Linear, relevance: Tensor, size: Tensor) -> Tensor:
+    def _spread(self, step: Linear, relevance: Tensor, size: Tensor) -> Tensor:
+        """Spread the relevance of the step's inputs over its strides, if it has any. `size` is |x|."""
         real = step._map.real if isinstance(step._map, Masked) else None
-        if patches := step._patches:
-            pictures = (None if a is None else patches.as_picture(a) for a in (relevance, size, real))
-            return patches.as_patches(self._in_windows(tiling(patches.size), *pictures), step.x)
+        patches = step._patches
+        if patches is not None:  # each patch is one stride of the picture that it was cut from
+            picture = self._spread_in_windows(
+                tiling(patches.size),
+                relevance=patches.as_picture(relevance),
+                size=patches.as_picture(size),
+                real=None if real is None else patches.as_picture(real),
+            )
+            return patches.as_patches(picture, like=step.x)
         striding = step._map.striding()
         if striding is None or max(striding.strides) == 1:
             return relevance
-        return self._in_windows(striding, relevance, size, real)
+        return self._spread_in_windows(striding, relevance, size, real)
 
-    def _in_windows(self, striding: Striding, relevance: Tensor, size: Tensor, real: Tensor | None) -> Tensor:
-        """`real` marks the cells that are no padding, if there is any."""
-        windows, claims = self._claims(striding, size)
+    def _spread_in_windows(self, striding: Striding, relevance: Tensor, size: Tensor, real: Tensor | None) -> Tensor:
+        """Add up the relevance in each stride, and share that total among the cells of its window by their claims.
+
+        `real` marks the cells that are no padding, if there is any.
+        """
+        windows = self._windows(striding)
+        claims = self._claims(striding, size)
         if real is not None:
             claims = tf.where(real, claims, 0)
-        totals = Tiles(striding).forward(relevance, 1)
-        return claims * windows.transpose(divide(totals, windows.forward(claims, 1)), 1, size)
+        totals = Tiles(striding).forward(relevance, w=1)
+        s = divide(totals, windows.forward(claims, w=1))
+        return claims * windows.transpose(s, w=1, x=size)
 
-    def _claims(self, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
-        """The windows that share, and each input's claim in them."""
-        # The floor lets a window of zeros share evenly what a rule such as Flat put there.
-        return Tiles(striding), size + 1e-30
+    def _windows(self, striding: Striding) -> Tiles:
+        """Return the windows within which the total of each stride is shared."""
+        return Tiles(striding)
+
+    def _claims(self, striding: Striding, size: Tensor) -> Tensor:
+        """Return the number in proportion to which each cell gets relevance within a window."""
+        return size + _LEAST_CLAIM
 
 
 @dataclass(frozen=True)
 class BlendStride(ShareStride):
-    """`ShareStride` with windows that overlap, and fade into each other as in linear interpolation.
+    """Apply `ShareStride` with windows that overlap, and fade into each other as in linear interpolation.
 
-    For the strided steps of an image model, each of which would print a pattern with the period of its stride. Inputs
-    share by |x|, or evenly under a rule that gives an input of 0 relevance too, such as `ZB` and `Flat`; then an input
-    that the step never reads gets nothing. It is this library's own, and has no paper.
+    Use it for the strided steps of an image model, each of which would print a pattern with the period of its stride.
+    Inputs share by |x|, or evenly under a rule that gives an input of 0 relevance too, such as `ZB` and `Flat`; then an
+    input that the step never reads gets nothing. It is this library's own, and has no paper.
     """
 
-    def _claims(self, striding: Striding, size: Tensor) -> tuple[Tiles, Tensor]:
-        tents, first = Tents(striding), striding.channels_first
+    def _windows(self, striding: Striding) -> Tiles:
+        return Tents(striding)
+
+    def _claims(self, striding: Striding, size: Tensor) -> Tensor:
         if is_proportional(self.rule):
-            claims = super()._claims(striding, size)[1]
-        else:
-            claims = tf.sign(coverage(striding.window_sums, size, first))
+            claims = super()._claims(striding, size)
+        else:  # 1 for each cell that the step reads
+            claims = tf.sign(coverage(striding.window_sums, size, striding.channels_first))
         # Fewer tents reach a cell at the border, which would fade.
-        return tents, claims / coverage(lambda x: tents.forward(x, 1), size, first)
+        tents = self._windows(striding)
+        return claims / coverage(lambda x: tents.forward(x, w=1), size, striding.channels_first)

@@ -1,4 +1,4 @@
-"""The rules for the place where relevance starts."""
+"""These rules are for the model's output, where relevance starts."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,15 @@ import tensorflow as tf
 from lrp._base import kinds
 from lrp._base.tensors import Tensor, divide, positive
 from lrp.rules import _checks
-from lrp.rules._base import Rule, Shared
+from lrp.rules._base import InputsAndBias, Rule
 from lrp.rules._views import Linear
 
-__all__ = ["Margin", "Start"]
-
-START = "(start)"  # its name among a plan's rules
+START = "(start)"  # the name under which a plan lists its `Start`
 
 
 @dataclass(frozen=True)
 class Start(Rule):
-    """How relevance starts at the output. Rules without one start it at the explained logit, as the papers do.
+    """A Start says how relevance starts at the output. Without one it starts at the explained logit, as in the papers.
 
     With `apart`, a class starts at its logit less the mean of all logits. That is for classes that are rivals, whose
     probabilities do not depend on what all logits share. The mean shows in `ledger.other`, and `score` stays the logit.
@@ -40,12 +38,12 @@ class Start(Rule):
 
 @dataclass(frozen=True)
 class Margin(Rule):
-    """The z-rule, less θ·|xᵢ|σᵢ / Σ|x|σ, where θ is the best rival's lead over the average one.
+    """Apply the z-rule, less θ·|xᵢ|σᵢ / Σ|x|σ, where θ is the best rival's lead over the average one.
 
-    For the dense layer that gives the logits of many classes, after `Start(apart=True)`. Half of all features speak for
-    a class more than for the average one, by chance, and would redden every object. But a class has to beat its best
-    rival, and any activity raises some rival. So θ is charged to the inputs by how far they spread the logits: σᵢ is
-    the deviation of input i's weights over the classes. A winner's map then shares its margin over that rival.
+    Use it for the dense layer that gives the logits of many classes, after `Start(apart=True)`. Half of all features
+    speak for a class more than for the average one, by chance, and would redden every object. But a class has to beat
+    its best rival, and any activity raises some rival. So θ is charged to the inputs by how far they spread the logits:
+    σᵢ is the deviation of input i's weights over the classes. A winner's map then shares its margin over that rival.
 
     θ is at most twice the class's own lead, so that a loser's evidence stays in sight, and with two classes it is 0.
     Any other start, such as a contrast, gets the plain z-rule. The rule is this library's own, and has no paper.
@@ -53,24 +51,30 @@ class Margin(Rule):
 
     _kinds = frozenset({kinds.DENSE})
 
-    def propagate(self, step: Linear, relevance: Tensor) -> Shared:
-        s = divide(relevance, step.z)
-        counted = tf.cast(s != 0, s.dtype)  # not so a class that is masked or left out
-        each_class = divide(counted, tf.reduce_sum(counted, -1, keepdims=True))
-        mean = step.transpose(each_class, step.w)
-        deviation = tf.sqrt(positive(step.transpose(each_class, step.w**2) - mean**2))
-        activity = abs(step.x) * deviation
-        lead = tf.cast(step._starts_apart, s.dtype) * _rivals_lead(step.z, s)
-        charge = lead * divide(activity, tf.reduce_sum(activity, -1, keepdims=True))
+    def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
+        s = divide(relevance, step.z)  # the weight that the start gives each logit
+        activity = abs(step.x) * _deviation_over_classes(step, s)
+        theta = tf.cast(step._starts_apart, s.dtype) * _best_rivals_lead(step.z, s)
+        charge = theta * divide(activity, tf.reduce_sum(activity, -1, keepdims=True))
         return step.x * step.transpose(s, step.w) - charge, step.b * s
 
     def _is_proportional(self) -> bool:
         return True
 
 
-def _rivals_lead(z: Tensor, s: Tensor) -> Tensor:
-    """θ, from the weight `s` that the start gives each logit. Those of the rivals are negative."""
-    best = tf.reduce_max(tf.where(s < 0, z, tf.reduce_min(z, -1, keepdims=True)), -1, keepdims=True)
-    lead = tf.reduce_sum(positive(-s) * (best - z), -1, keepdims=True)
+def _deviation_over_classes(step: Linear, s: Tensor) -> Tensor:
+    """Return σ, the standard deviation of each input's weights over the classes that the start gives a weight `s`."""
+    is_counted = tf.cast(s != 0, s.dtype)  # not so a class that is masked or left out
+    averaging = divide(is_counted, tf.reduce_sum(is_counted, -1, keepdims=True))
+    mean = step.transpose(averaging, step.w)
+    mean_square = step.transpose(averaging, step.w**2)
+    return tf.sqrt(positive(mean_square - mean**2))
+
+
+def _best_rivals_lead(z: Tensor, s: Tensor) -> Tensor:
+    """Return θ, from the logits z and the weight `s` that the start gives each. The rivals' weights are negative."""
+    lowest_logit = tf.reduce_min(z, -1, keepdims=True)
+    best_rival = tf.reduce_max(tf.where(s < 0, z, lowest_logit), -1, keepdims=True)
+    rivals_lead = tf.reduce_sum(positive(-s) * (best_rival - z), -1, keepdims=True)
     own_lead = positive(tf.reduce_sum(s * z, -1, keepdims=True))
-    return tf.minimum(lead, 2 * own_lead)
+    return tf.minimum(rivals_lead, 2 * own_lead)
