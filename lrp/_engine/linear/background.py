@@ -1,4 +1,4 @@
-"""A sample's background: the usual value of each of its channels."""
+"""This module finds a sample's background, which is the usual value of each of its channels."""
 
 from typing import NamedTuple
 
@@ -13,23 +13,31 @@ _RARE = 0.1  # the share of cells that may lie on the other side of zero, in a c
 
 
 class Background(NamedTuple):
-    """All are shaped like the sample."""
+    """A Background describes the channels of each sample, in tensors that are shaped like the samples.
 
-    flat: Tensor  # the sample with each channel at its median
-    reference: Tensor  # the same, but 0 for the channels that are measured from zero
-    low: Tensor  # each channel's least value; in a channel that is measured from zero, min(x, 0)
+    Attributes:
+        flat: the sample with each channel at its median.
+        reference: the same, but 0 for the channels that are measured from zero.
+        low: each channel's least value; in a channel that is measured from zero, min(x, 0).
+        high: each channel's greatest value; in a channel that is measured from zero, max(x, 0).
+    """
+
+    flat: Tensor
+    reference: Tensor
+    low: Tensor
     high: Tensor
 
     def without(self, share: Tensor) -> Tensor:
-        """The reference, less this share of it in each row."""
+        """Return the reference, less this share of it in each row."""
         return (1 - along(share, 0, self.reference.shape.rank)) * self.reference
 
 
 def background(x: Tensor, real: Tensor, channels_first: bool, keep_zero: bool) -> Background:
-    """`real` marks the cells that are no padding. With `keep_zero`, a channel that crosses zero keeps that reference.
+    """Find the background of each row of x. `real` marks the cells that are no padding.
 
-    So does a constant or very short channel, in which nothing could stand out, and a code of ones among zeros, where 0
-    means absent.
+    Some channels are measured from zero rather than from their median: a constant or very short one, in which nothing
+    could stand out, and a code of ones among zeros, where 0 means absent. With `keep_zero`, so is a channel that
+    crosses zero.
     """
     x = channels_last(x, channels_first)
     real = channels_last(real, channels_first) & tf.math.is_finite(x)
@@ -41,40 +49,48 @@ def background(x: Tensor, real: Tensor, channels_first: bool, keep_zero: bool) -
     low = tf.reduce_min(tf.where(is_real, cells, cells.dtype.max), 1, keepdims=True)
     high = tf.reduce_max(tf.where(is_real, cells, cells.dtype.min), 1, keepdims=True)
     is_short = tf.reduce_sum(tf.cast(is_real, tf.int32), 1, keepdims=True) < _FEWEST_CELLS
-    from_zero = (low == high) | is_short | _is_code(cells, is_real)
+    from_zero = (low == high) | is_short | _is_code_of_ones(cells, is_real)
     if keep_zero:
         from_zero |= (lower <= 0) & (upper >= 0)
 
     def filled(values: Tensor, where: Tensor, elsewhere: Tensor) -> Tensor:
-        values, where = (tf.reshape(each, [rows, *[1] * len(positions), channels]) for each in (values, where))
+        """Put each channel's value into its real cells, in the channels that `where` marks."""
+        one_for_each_channel = [rows, *[1] * len(positions), channels]
+        values = tf.reshape(values, one_for_each_channel)
+        where = tf.reshape(where, one_for_each_channel)
         return channels_back(tf.where(real & where, values, elsewhere), channels_first)
 
     known = tf.where(real, x, 0)
     return Background(
-        flat=filled(median, tf.ones_like(from_zero), x),
-        reference=filled(median, ~from_zero, tf.zeros_like(x)),
-        low=filled(low, ~from_zero, negative(known)),
-        high=filled(high, ~from_zero, positive(known)),
+        flat=filled(median, where=tf.ones_like(from_zero), elsewhere=x),
+        reference=filled(median, where=~from_zero, elsewhere=tf.zeros_like(x)),
+        low=filled(low, where=~from_zero, elsewhere=negative(known)),
+        high=filled(high, where=~from_zero, elsewhere=positive(known)),
     )
 
 
 def _quantiles(cells: Tensor, is_real: Tensor, shares: tuple[float, ...]) -> list[Tensor]:
-    """Along axis 1. Each is the mean of the two nearest cells, and 0 for a channel that has none."""
-    step = shape_of(cells)[1] // _MOST_CELLS // 2 * 2 + 1  # odd, so as not to keep to the same few columns
-    cells, is_real = cells[:, ::step], is_real[:, ::step]
+    """Return these quantiles of each channel's real cells, which lie along axis 1.
+
+    Each is the mean of the two nearest cells, and 0 for a channel that has none.
+    """
+    spacing = shape_of(cells)[1] // _MOST_CELLS // 2 * 2 + 1  # odd, so as not to keep to the same few columns
+    cells = cells[:, ::spacing]
+    is_real = is_real[:, ::spacing]
+    # The padding is sorted to the end, beyond `count`.
     ordered = tf.sort(tf.transpose(tf.where(is_real, cells, cells.dtype.max), [0, 2, 1]))
     count = tf.reduce_sum(tf.cast(is_real, tf.float32), 1)
-    found = []
+    quantiles = []
     for share in shares:
         place = share * tf.maximum(count - 1, 0)
         neighbours = tf.cast(tf.stack([tf.floor(place), tf.math.ceil(place)], -1), tf.int32)
         mean = tf.reduce_sum(tf.gather(ordered, neighbours, batch_dims=2) / 2, -1)
-        found.append(tf.where(count > 0, mean, 0)[:, None])
-    return found
+        quantiles.append(tf.where(count > 0, mean, 0)[:, None])
+    return quantiles
 
 
-def _is_code(cells: Tensor, is_real: Tensor) -> Tensor:
-    """The channels of only zeros and ones, if all of those together have no more ones than zeros."""
+def _is_code_of_ones(cells: Tensor, is_real: Tensor) -> Tensor:
+    """Mark the channels of only zeros and ones, if all of those together have no more ones than zeros."""
 
     def count(marked: Tensor) -> Tensor:
         return tf.reduce_sum(tf.cast(marked & is_real, tf.int32), 1, keepdims=True)
@@ -82,5 +98,5 @@ def _is_code(cells: Tensor, is_real: Tensor) -> Tensor:
     ones = count(cells == 1)
     zeros = count(cells == 0)
     is_binary = (ones + zeros == count(is_real)) & (zeros > 0)
-    surplus = tf.reduce_sum(tf.where(is_binary, ones - zeros, 0), 2, keepdims=True)
-    return is_binary & (surplus <= 0)
+    surplus_of_ones = tf.reduce_sum(tf.where(is_binary, ones - zeros, 0), 2, keepdims=True)
+    return is_binary & (surplus_of_ones <= 0)

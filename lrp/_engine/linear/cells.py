@@ -1,4 +1,7 @@
-"""One time step of each recurrent cell, as a linear candidate and gates that mix it into the states."""
+"""This module runs recurrent cells, and describes a time step as a linear candidate that gates mix into the states.
+
+As in Keras, h is the hidden state, and one kernel holds the weights of all gates and of the candidate side by side.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,100 +13,154 @@ from lrp._base.tensors import Tensor
 from lrp._engine.linear.base import LinearMap
 from lrp._engine.linear.dense import Joint
 
+ActivationFunction = Callable[[Tensor], Tensor]
+
 
 class Weights(NamedTuple):
+    """These are the weights of a recurrent cell, laid out as in Keras."""
+
     kernel: Tensor
     recurrent_kernel: Tensor
     bias: Tensor
 
 
-class Update(NamedTuple):
-    """The last state becomes `kept` + `added`: its gated old value, and the gated activation of z."""
+class CellUpdate(NamedTuple):
+    """A CellUpdate is the result of one time step, with the parts that a rule needs.
+
+    Attributes:
+        states: the new states. The last one is `kept` + `added`.
+        kept: the gated old value of the last state.
+        added: the gated activation of z.
+        z: the candidate before its activation.
+        bias: the part of z that is constant.
+        candidate: z − bias, as a linear map of the input and the first state.
+    """
 
     states: list[Tensor]
     kept: Tensor
     added: Tensor
     z: Tensor
     bias: Tensor
-    candidate: Joint  # z − bias, as a map of the input and the first state
+    candidate: Joint
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A SimpleRNN cell, and the base of the others. Tensors are channels-last."""
+    """A Cell is the cell of a SimpleRNN, and the base class of the others. Tensors are channels-last."""
 
     input_map: LinearMap
     state_map: LinearMap
-    activation: Callable[[Tensor], Tensor]
-    gate: Callable[[Tensor], Tensor] = tf.sigmoid
+    activation: ActivationFunction
+    gate: ActivationFunction = tf.sigmoid
 
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> Update:
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+        """Run one time step on the input x."""
         (h,) = states
-        z = self._both(x, h, weights) + weights.bias
-        h_new = self.activation(z)
-        return Update([h_new], tf.zeros_like(h), h_new, z, weights.bias, self._candidate(x, h, weights, 0, 1))
+        z = self._through_both_kernels(x, h, weights) + weights.bias
+        new_h = self.activation(z)
+        candidate = self._candidate(x, h, weights, part=0, parts=1)
+        return CellUpdate([new_h], kept=tf.zeros_like(h), added=new_h, z=z, bias=weights.bias, candidate=candidate)
 
-    def _both(self, x: Tensor, h: Tensor, weights: Weights) -> Tensor:
+    def _through_both_kernels(self, x: Tensor, h: Tensor, weights: Weights) -> Tensor:
         return self.input_map.forward(x, weights.kernel) + self.state_map.forward(h, weights.recurrent_kernel)
 
-    def _candidate(self, x: Tensor, h: Tensor, weights: Weights, part: int, parts: int, gate: Tensor = 1) -> Joint:
-        kernels = tuple(tf.split(kernel, parts, -1)[part] for kernel in weights[:2])
-        return Joint((self.input_map, self.state_map), (x, h), kernels, (1, gate))
-
-
-class LSTM(Cell):
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> Update:
-        h, c = states
-        i, f, z, o = tf.split(self._both(x, h, weights) + weights.bias, 4, -1)
-        kept, added = self.gate(f) * c, self.gate(i) * self.activation(z)
-        new = [self.gate(o) * self.activation(kept + added), kept + added]
-        return Update(new, kept, added, z, tf.split(weights.bias, 4)[2], self._candidate(x, h, weights, 2, 4))
-
-
-class GRU(Cell):
-    """The reset gate acts after the recurrent kernel, which has a bias of its own."""
-
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> Update:
-        (h,) = states
-        x_u, x_r, x_z = tf.split(self.input_map.forward(x, weights.kernel) + weights.bias[0], 3, -1)
-        h_u, h_r, h_z = tf.split(self.state_map.forward(h, weights.recurrent_kernel) + weights.bias[1], 3, -1)
-        u, r = self.gate(x_u + h_u), self.gate(x_r + h_r)
-        z, (x_b, h_b) = x_z + r * h_z, tf.unstack(tf.split(weights.bias, 3, -1)[2])
-        kept, added = u * h, (1 - u) * self.activation(z)
-        return Update([kept + added], kept, added, z, x_b + r * h_b, self._candidate(x, h, weights, 2, 3, r))
-
-
-class ResetFirstGRU(Cell):
-    """The reset gate acts before the recurrent kernel."""
-
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> Update:
-        (h,) = states
-        x_u, x_r, x_z = tf.split(self.input_map.forward(x, weights.kernel) + weights.bias, 3, -1)
-        w_u, w_r, w_z = tf.split(weights.recurrent_kernel, 3, -1)
-        u, r = self.gate(x_u + self.state_map.forward(h, w_u)), self.gate(x_r + self.state_map.forward(h, w_r))
-        z = x_z + self.state_map.forward(r * h, w_z)
-        kept, added = u * h, (1 - u) * self.activation(z)
-        return Update(
-            [kept + added], kept, added, z, tf.split(weights.bias, 3)[2], self._candidate(x, r * h, weights, 2, 3)
+    def _candidate(
+        self, x: Tensor, h: Tensor, weights: Weights, *, part: int, parts: int, state_gate: Tensor = 1
+    ) -> Joint:
+        """Return the candidate's linear map, whose weights are number `part` of the `parts` in each kernel."""
+        kernel = tf.split(weights.kernel, parts, -1)[part]
+        recurrent_kernel = tf.split(weights.recurrent_kernel, parts, -1)[part]
+        return Joint(
+            maps=(self.input_map, self.state_map),
+            inputs=(x, h),
+            kernels=(kernel, recurrent_kernel),
+            gates=(1, state_gate),
         )
 
 
+class LSTM(Cell):
+    """An LSTM cell has two states: its output h, and its memory c."""
+
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+        h, c = states
+        z_input, z_forget, z, z_output = tf.split(self._through_both_kernels(x, h, weights) + weights.bias, 4, -1)
+        kept = self.gate(z_forget) * c
+        added = self.gate(z_input) * self.activation(z)
+        new_c = kept + added
+        new_h = self.gate(z_output) * self.activation(new_c)
+
+        _, _, bias, _ = tf.split(weights.bias, 4)
+        candidate = self._candidate(x, h, weights, part=2, parts=4)
+        return CellUpdate([new_h, new_c], kept=kept, added=added, z=z, bias=bias, candidate=candidate)
+
+
+class GRU(Cell):
+    """In this GRU cell the reset gate acts after the recurrent kernel, which has a bias of its own."""
+
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+        (h,) = states
+        from_x = self.input_map.forward(x, weights.kernel) + weights.bias[0]
+        from_h = self.state_map.forward(h, weights.recurrent_kernel) + weights.bias[1]
+        x_update, x_reset, x_candidate = tf.split(from_x, 3, -1)
+        h_update, h_reset, h_candidate = tf.split(from_h, 3, -1)
+        update_gate = self.gate(x_update + h_update)
+        reset_gate = self.gate(x_reset + h_reset)
+        z = x_candidate + reset_gate * h_candidate
+        kept = update_gate * h
+        added = (1 - update_gate) * self.activation(z)
+
+        _, _, candidate_biases = tf.split(weights.bias, 3, -1)
+        x_bias, h_bias = tf.unstack(candidate_biases)
+        bias = x_bias + reset_gate * h_bias
+        candidate = self._candidate(x, h, weights, part=2, parts=3, state_gate=reset_gate)
+        return CellUpdate([kept + added], kept=kept, added=added, z=z, bias=bias, candidate=candidate)
+
+
+class ResetFirstGRU(Cell):
+    """In this GRU cell the reset gate acts before the recurrent kernel."""
+
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+        (h,) = states
+        x_update, x_reset, x_candidate = tf.split(self.input_map.forward(x, weights.kernel) + weights.bias, 3, -1)
+        w_update, w_reset, w_candidate = tf.split(weights.recurrent_kernel, 3, -1)
+        update_gate = self.gate(x_update + self.state_map.forward(h, w_update))
+        reset_gate = self.gate(x_reset + self.state_map.forward(h, w_reset))
+        reset_h = reset_gate * h
+        z = x_candidate + self.state_map.forward(reset_h, w_candidate)
+        kept = update_gate * h
+        added = (1 - update_gate) * self.activation(z)
+
+        _, _, bias = tf.split(weights.bias, 3)
+        candidate = self._candidate(x, reset_h, weights, part=2, parts=3)
+        return CellUpdate([kept + added], kept=kept, added=added, z=z, bias=bias, candidate=candidate)
+
+
 def time_major(a: Tensor) -> Tensor:
-    """Swap batch and time, which also swaps them back."""
+    """Swap the axes of batch and time, which also swaps them back."""
     return tf.transpose(a, [1, 0, *range(2, a.shape.rank)])
 
 
+def with_trailing_axes(a: Tensor, rank: int) -> Tensor:
+    """Append axes of length 1 until the tensor has this rank."""
+    new_axes = [tf.newaxis] * (rank - a.shape.rank)
+    return a[(..., *new_axes)]
+
+
 def where_valid(mask: Tensor, valid: Tensor, masked: Tensor) -> Tensor:
-    """Choose by a mask that lacks the trailing axes."""
-    return tf.where(mask[(..., *[None] * (valid.shape.rank - mask.shape.rank))], valid, masked)
+    """Choose `valid` where the mask is true, and else `masked`. The mask lacks their trailing axes."""
+    return tf.where(with_trailing_axes(mask, valid.shape.rank), valid, masked)
 
 
 def run(cell: Cell, x: Tensor, mask: Tensor, weights: Weights, initial: Sequence[Tensor]) -> list[Tensor]:
-    """Each state after every time step. A masked step keeps the states as they are."""
+    """Run the cell over a sequence, and return each state after every time step. A masked step keeps the states."""
 
-    def advance(states: list[Tensor], now: tuple[Tensor, Tensor]) -> list[Tensor]:
-        new = cell.update(now[0], states, weights).states
-        return [tf.ensure_shape(where_valid(now[1], a, b), b.shape) for a, b in zip(new, states, strict=True)]
+    def advance(states: list[Tensor], time_step: tuple[Tensor, Tensor]) -> list[Tensor]:
+        x_now, is_valid = time_step
+        new_states = cell.update(x_now, states, weights).states
+        return [
+            tf.ensure_shape(where_valid(is_valid, new, old), old.shape)
+            for new, old in zip(new_states, states, strict=True)
+        ]
 
     sequences = tf.scan(advance, (time_major(x), time_major(mask)), list(initial))
     results = [time_major(sequence) for sequence in sequences]

@@ -1,4 +1,4 @@
-"""Convolutions of every kind, in one to three dimensions.
+"""This module runs convolutions of every kind, in one to three dimensions.
 
 TensorFlow's kernels for dilation, groups and channels-first data are missing or wrong in some modes, so everything is
 reduced to plain channels-last convolutions, whose transposes are right in all of them.
@@ -13,12 +13,15 @@ import tensorflow as tf
 
 from lrp._base.tensors import Length, Tensor, shape_of
 from lrp._engine.linear import kernels
-from lrp._engine.linear.base import LinearMap, Striding, channels_back, channels_last, finished
+from lrp._engine.linear.base import LinearMap, Striding, add_bias_and_rectify, channels_back, channels_last
 
 
 @dataclass(frozen=True)
 class Convolution(LinearMap):
-    """`padding` is "VALID", "SAME", "CAUSAL", or a pair of widths per axis. Groups follow from the kernel's shape."""
+    """A Convolution has the geometry of a convolution. Its groups follow from the shape of the kernel that it is given.
+
+    `padding` is "VALID", "SAME", "CAUSAL", or a pair of widths for each axis.
+    """
 
     size: tuple[int, ...]
     strides: tuple[int, ...]
@@ -29,32 +32,30 @@ class Convolution(LinearMap):
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         x = channels_last(x, self.channels_first)
-        if self._is_plain:
+        if self._kernel_can_pad_and_stride:
             y = self._convolve(x, w, self.strides, str(self.padding))
         else:
-            x = tf.pad(x, [[0, 0], *self._pad_widths(shape_of(x)[1:-1]), [0, 0]])
-            if self._can_stride:
-                y = self._convolve(x, w, self.strides, "VALID")
-            else:
-                y = self._convolve(x, w, (1,) * len(self.size), "VALID")
-                y = y[(slice(None), *(slice(None, None, stride) for stride in self.strides))]
+            y = self._pad_and_convolve(x, w)
         return channels_back(y, self.channels_first)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
-        if not self._is_direct(x, w):
+        if not self._takes_one_kernel(x, w):
             return super().transpose(s, w, x)
         return kernels.transpose(s, w, x, self.strides, str(self.padding))
 
     def affine(self, x: Tensor, w: Tensor, b: Tensor | None, rectify: bool = False) -> Tensor:
         differs_by_position = b is not None and b.shape[:-1].num_elements() != 1
-        if differs_by_position or not self._is_direct(x, w):
+        if differs_by_position or not self._takes_one_kernel(x, w):
             return super().affine(x, w, b, rectify)
-        return kernels.convolve(x, w, self.strides, str(self.padding), lambda y: finished(y, b, rectify))
+        return kernels.convolve(x, w, self.strides, str(self.padding), lambda y: add_bias_and_rectify(y, b, rectify))
 
     def output_shape(self, x: tf.TensorShape, w: tf.TensorShape) -> tf.TensorShape | None:
-        if not x[1:].is_fully_defined() or min(lengths := self.output_lengths(list(x))) < 1:
+        if not x[1:].is_fully_defined():
             return None
-        channels = w[-1] * (w[-2] if self.depthwise else 1)
+        lengths = self.output_lengths(list(x))
+        if min(lengths) < 1:
+            return None
+        channels = w[-1] * w[-2] if self.depthwise else w[-1]
         return tf.TensorShape([x[0], channels, *lengths] if self.channels_first else [x[0], *lengths, channels])
 
     def output_lengths(self, shape: Sequence[Length]) -> list[Length]:
@@ -70,11 +71,17 @@ class Convolution(LinearMap):
 
     def joinable_axis(self, x: Tensor, w: Tensor) -> int | None:
         axis = 1 if self.channels_first else -1
-        return axis if not self.depthwise and x.shape[axis] == w.shape[-2] <= w.shape[-1] // 2 else None
+        has_groups = self.depthwise or x.shape[axis] != w.shape[-2]
+        if has_groups:
+            return None
+        has_few_inputs = w.shape[-2] <= w.shape[-1] // 2
+        return axis if has_few_inputs else None
 
     def striding(self) -> Striding:
-        ones = (*self.size, 1, 1)
-        return Striding(self.strides, self.channels_first, lambda x: self.forward(x, tf.ones(ones, x.dtype)))
+        def window_sums(x: Tensor) -> Tensor:
+            return self.forward(x, tf.ones((*self.size, 1, 1), x.dtype))
+
+        return Striding(self.strides, self.channels_first, window_sums)
 
     @property
     def skips_inputs(self) -> bool:
@@ -82,33 +89,55 @@ class Convolution(LinearMap):
 
     @property
     def _spans(self) -> list[int]:
+        """Return how many cells the window reaches over along each axis, with the gaps of its dilation."""
         return [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True)]
 
     @property
-    def _can_stride(self) -> bool:
-        uneven = self.depthwise and len(set(self.strides)) > 1
-        return max(self.strides) == 1 or (max(self.dilations) == 1 and not uneven)
+    def _kernel_can_stride(self) -> bool:
+        """Tell whether TensorFlow's kernel can be given these strides."""
+        if max(self.strides) == 1:
+            return True
+        is_uneven_and_depthwise = self.depthwise and len(set(self.strides)) > 1
+        return max(self.dilations) == 1 and not is_uneven_and_depthwise
 
     @property
-    def _is_plain(self) -> bool:
+    def _kernel_can_pad_and_stride(self) -> bool:
+        """Tell whether TensorFlow's kernel can be given this padding as well as these strides."""
         if self.padding == "SAME" and len(self.size) == 3 and self.skips_inputs:
             return False  # the 3D kernel would read shifted cells
-        return self.padding in ("VALID", "SAME") and max(self.dilations) == 1 and self._can_stride
+        return self.padding in ("VALID", "SAME") and max(self.dilations) == 1 and self._kernel_can_stride
 
-    def _is_direct(self, x: Tensor, w: Tensor) -> bool:
-        """Whether one kernel does it all."""
-        return self._is_plain and not self.channels_first and not self.depthwise and x.shape[-1] == w.shape[-2]
+    def _takes_one_kernel(self, x: Tensor, w: Tensor) -> bool:
+        """Tell whether one plain channels-last kernel does it all."""
+        if not self._kernel_can_pad_and_stride or self.channels_first:
+            return False
+        has_groups = self.depthwise or x.shape[-1] != w.shape[-2]
+        return not has_groups
 
     def _pad_widths(self, lengths: list[Length]) -> list[list[Length]]:
+        """Return how many zeros go before and after each axis of an input with these lengths."""
         if not isinstance(self.padding, str):
             return [list(pair) for pair in self.padding]
-        if self.padding != "SAME":
-            return [[span - 1 if self.padding == "CAUSAL" else 0, 0] for span in self._spans]
-        return list(map(kernels.same_padding, lengths, self._spans, self.strides))
+        if self.padding == "SAME":
+            return list(map(kernels.same_padding, lengths, self._spans, self.strides))
+        if self.padding == "CAUSAL":
+            return [[span - 1, 0] for span in self._spans]
+        return [[0, 0] for _ in self.size]
+
+    def _pad_and_convolve(self, x: Tensor, w: Tensor) -> Tensor:
+        """Convolve a channels-last x, with the padding, and if need be the strides, applied outside the kernel."""
+        x = tf.pad(x, [[0, 0], *self._pad_widths(shape_of(x)[1:-1]), [0, 0]])
+        if self._kernel_can_stride:
+            return self._convolve(x, w, self.strides, "VALID")
+        at_every_position = self._convolve(x, w, (1,) * len(self.size), "VALID")
+        strided = [slice(None, None, stride) for stride in self.strides]
+        return at_every_position[(slice(None), *strided)]
 
     def _convolve(self, x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str) -> Tensor:
+        """Convolve a channels-last x, with the kernel that suits the groups and the dilation."""
         groups = x.shape[-1] // w.shape[-2]
-        if groups > 1 and w.shape[-2] == 1 and len(strides) < 3 and len(set(strides)) == 1:
+        each_channel_is_a_group = groups > 1 and w.shape[-2] == 1
+        if each_channel_is_a_group and len(strides) < 3 and len(set(strides)) == 1:
             return self._depthwise(x, tf.reshape(w, [*self.size, groups, -1]), strides, padding)
         if self.depthwise:
             return self._depthwise(x, w, strides, padding)
@@ -120,24 +149,26 @@ class Convolution(LinearMap):
         return tf.concat([self._convolve(x, w, strides, padding) for x, w in parts], -1)
 
     def _depthwise(self, x: Tensor, w: Tensor, strides: tuple[int, ...], padding: str) -> Tensor:
-        steps = [1, strides[0], strides[0], 1]
+        """Run TensorFlow's depthwise kernel, which is 2D and takes only equal strides."""
+        strides_2d = [1, strides[0], strides[0], 1]
         if len(strides) == 2:
-            return tf.nn.depthwise_conv2d(x, w, steps, padding, dilations=self.dilations)
-        y = tf.nn.depthwise_conv2d(tf.expand_dims(x, 1), w[None], steps, padding, dilations=(1, *self.dilations))
+            return tf.nn.depthwise_conv2d(x, w, strides_2d, padding, dilations=self.dilations)
+        y = tf.nn.depthwise_conv2d(tf.expand_dims(x, 1), w[None], strides_2d, padding, dilations=(1, *self.dilations))
         return tf.squeeze(y, 1)
 
 
 @dataclass(frozen=True)
 class Transposed(LinearMap):
-    """The transpose of `convolution`. `shape_after` gives the shape of the result from the input."""
+    """A Transposed map is the transpose of `convolution`. `shape_after` gives its output's shape from its input."""
 
     convolution: Convolution
     shape_after: Callable[[Tensor], list[Length]]
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         shape = self.shape_after(x)
-        like = tf.ensure_shape(tf.zeros(shape, x.dtype), [n if isinstance(n, int) else None for n in shape])
-        return self.convolution.transpose(x, w, like)
+        static_shape = [length if isinstance(length, int) else None for length in shape]
+        like_output = tf.ensure_shape(tf.zeros(shape, x.dtype), static_shape)
+        return self.convolution.transpose(x, w, like_output)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
         return self.convolution.forward(s, w)

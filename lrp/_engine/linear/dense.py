@@ -1,4 +1,4 @@
-"""Products with a matrix, and the other maps that are not windows."""
+"""This module has products with a matrix, and the other linear maps that have no sliding window."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _VOCABULARY = 8192  # so many outputs are worth a look at which rows have any re
 
 @dataclass(frozen=True)
 class Matrix(LinearMap):
-    """The last axis of x times a matrix."""
+    """A Matrix multiplies the last axis of x by the matrix w, or by its transpose."""
 
     transposed: bool = False
 
@@ -21,14 +21,18 @@ class Matrix(LinearMap):
         return _rows_times(x, w, self.transposed)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
-        if (s.shape[-1] or 0) < _VOCABULARY or in_xla():
+        has_many_outputs = s.shape[-1] is not None and s.shape[-1] >= _VOCABULARY
+        if not has_many_outputs or in_xla():
             return _rows_times(s, w, not self.transposed)
         used = tf.where(tf.reduce_any(s != 0, -1))  # relevance mostly starts at one position of many
         rows = _rows_times(tf.gather_nd(s, used), w, not self.transposed)
         return tf.ensure_shape(tf.scatter_nd(used, rows, tf.shape(x, tf.int64)), x.shape)
 
     def output_shape(self, x: tf.TensorShape, w: tf.TensorShape) -> tf.TensorShape | None:
-        return x[:-1] + [w[0 if self.transposed else 1]] if x.rank else None
+        if not x.rank:
+            return None
+        outputs = w[0] if self.transposed else w[1]
+        return x[:-1] + [outputs]
 
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
         return scale[:, None] if self.transposed else scale
@@ -38,6 +42,7 @@ class Matrix(LinearMap):
 
 
 def _rows_times(x: Tensor, w: Tensor, transposed: bool) -> Tensor:
+    """Multiply each vector along the last axis of x by the matrix w."""
     if x.shape.rank == 2:
         return tf.matmul(x, w, transpose_b=transposed)
     *leading, last = shape_of(x)
@@ -47,7 +52,7 @@ def _rows_times(x: Tensor, w: Tensor, transposed: bool) -> Tensor:
 
 @dataclass(frozen=True)
 class Einsum(LinearMap):
-    """A product written as an equation, with x as its first operand."""
+    """An Einsum is a product that is written as an equation, with x as its first operand and w as its second."""
 
     equation: str
 
@@ -55,20 +60,26 @@ class Einsum(LinearMap):
         return tf.einsum(self.equation, x, w)
 
     def kernel_scale(self, scale: Tensor, w: Tensor) -> Tensor:
-        return along(scale, self._kernel_labels.index(self.equation[-1]), w.shape.rank)
+        return along(scale, self._kernel_labels.index(self._last_output_label), w.shape.rank)
 
     def channel_axes(self, rank: int) -> tuple[int, ...]:
         labels = self._kernel_labels
-        return (rank - 1,) if self.equation[-1] in labels and "." not in labels else ()
+        return (rank - 1,) if self._last_output_label in labels and "." not in labels else ()
 
     @property
     def _kernel_labels(self) -> str:
-        return self.equation.split("->")[0].split(",")[1]
+        operands, _, _ = self.equation.partition("->")
+        _, kernel_labels = operands.split(",")
+        return kernel_labels
+
+    @property
+    def _last_output_label(self) -> str:
+        return self.equation[-1]
 
 
 @dataclass(frozen=True)
 class Diagonal(LinearMap):
-    """Each input times its own weight."""
+    """A Diagonal multiplies each input by its own weight."""
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         return x * w
@@ -79,27 +90,31 @@ class Diagonal(LinearMap):
 
 @dataclass(frozen=True)
 class Centring(LinearMap):
-    """scale · (x − mean x). An output weighs its own input by w[0], and each other input along `axes` by w[1]."""
+    """A Centring is scale · (x − mean x), with the mean along `axes`.
+
+    An output weighs its own input by w[0], and each other input along those axes by w[1].
+    """
 
     axes: tuple[int, ...]
 
     def weights(self, x: Tensor, scale: Tensor) -> Tensor:
+        """Return the w that stands for this scale."""
         count = tf.cast(tf.reduce_prod(tf.gather(tf.shape(x), self.axes)), x.dtype)
         return tf.stack([scale - scale / count, -scale / count])
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        return w[0] * x + w[1] * self._others(x)
+        return w[0] * x + w[1] * self._sum_of_others(x)
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
-        return w[0] * s + self._others(w[1] * s)
+        return w[0] * s + self._sum_of_others(w[1] * s)
 
-    def _others(self, a: Tensor) -> Tensor:
+    def _sum_of_others(self, a: Tensor) -> Tensor:
         return tf.reduce_sum(a, self.axes, keepdims=True) - a
 
 
 @dataclass(frozen=True)
 class Terms(LinearMap):
-    """A weighted sum of tensors that are stacked along the last axis."""
+    """This map is a weighted sum of tensors that are stacked along the last axis."""
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         return tf.reduce_sum(x * w, -1)
@@ -110,7 +125,10 @@ class Terms(LinearMap):
 
 @dataclass(frozen=True)
 class Joint(LinearMap):
-    """The sum of several maps, each times a gate, as one map of their flattened and joined inputs and kernels."""
+    """A Joint is the sum of several maps, each times a gate, as one map that a rule can take.
+
+    Its x is all of `inputs`, flattened and joined, and its w is all of `kernels` in the same way.
+    """
 
     maps: tuple[LinearMap, ...]
     inputs: tuple[Tensor, ...]
@@ -129,11 +147,11 @@ class Joint(LinearMap):
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         parts = zip(self.maps, self.gates, self.split_inputs(x), self._split_kernels(w), strict=True)
-        return tf.add_n([gate * map.forward(x, w) for map, gate, x, w in parts])
+        return tf.add_n([gate * linear_map.forward(x, w) for linear_map, gate, x, w in parts])
 
     def transpose(self, s: Tensor, w: Tensor, x: Tensor) -> Tensor:
         parts = zip(self.maps, self.gates, self.inputs, self._split_kernels(w), strict=True)
-        return self.join_inputs(tuple(map.transpose(gate * s, w, x) for map, gate, x, w in parts))
+        return self.join_inputs(tuple(linear_map.transpose(gate * s, w, x) for linear_map, gate, x, w in parts))
 
     def _split_kernels(self, w: Tensor) -> list[Tensor]:
         parts = tf.split(w, [kernel.shape.num_elements() for kernel in self.kernels])
@@ -141,4 +159,6 @@ class Joint(LinearMap):
 
 
 def _row_size(a: Tensor) -> Tensor:
-    return a.shape[1:].num_elements() or tf.reduce_prod(tf.shape(a)[1:])
+    """Return how many cells each row has: as a number where that is known, and else as a tensor."""
+    known_size = a.shape[1:].num_elements()
+    return known_size if known_size else tf.reduce_prod(tf.shape(a)[1:])

@@ -1,4 +1,4 @@
-"""Where in a picture the cells of a list of patches lie."""
+"""This module finds where in a picture the cells of a list of patches lie, as a vision transformer cuts them out."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,19 @@ from lrp._base.tensors import Tensor, shape_of
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """`places` is shaped like one channels-last picture, and has each cell's place in the flat list of patches."""
+    """Patches turn a list of patches into the picture that they were cut from, and back.
+
+    Attributes:
+        size: a patch's length along each axis that the picture is cut on.
+        places: shaped like one channels-last picture. It has each cell's place in the flat list of patches.
+    """
 
     size: tuple[int, ...]
     places: np.ndarray
 
     @property
     def lengths(self) -> tuple[int, ...]:
+        """Return the picture's shape without its channels."""
         return self.places.shape[:-1]
 
     def as_picture(self, patches: Tensor) -> Tensor:
@@ -28,20 +34,26 @@ class Patches:
 
 
 def as_patches_of(shape: tuple[int, ...], cells: np.ndarray) -> Patches | None:
-    """The patches, if each row of `cells` lists a tile of a picture of this shape by the flat indices of its cells."""
+    """Return the patches that `cells` lists, or None if they do not tile a picture of this shape.
+
+    Each row of `cells` is one patch, and has the flat indices of its cells in the picture.
+    """
     if cells.min() < 0 or np.unique(cells).size != cells.size:
         return None
     coordinates = np.stack(np.unravel_index(cells, shape))  # axis, patch, cell
     coordinates -= coordinates.min((1, 2), keepdims=True)  # the picture may have been cropped
     lengths = coordinates.max((1, 2)) + 1
-    size = np.ptp(coordinates[:, 0], axis=1) + 1
+    size = np.ptp(coordinates[:, 0], axis=1) + 1  # that of the first patch
     tiles = coordinates // size[:, None, None]
-    is_tiled = size.prod() == cells.shape[1] and lengths.prod() == cells.size and (tiles == tiles[..., :1]).all()
-    if not is_tiled or np.sum((size > 1) & (size < lengths)) < 2:
+
+    has_no_gaps = size.prod() == cells.shape[1] and lengths.prod() == cells.size
+    each_patch_is_one_tile = (tiles == tiles[..., :1]).all()
+    cuts_a_picture = np.sum((size > 1) & (size < lengths)) >= 2
+    cut_axes = np.flatnonzero(size < lengths)  # the axes that a patch spans are its channels
+    if not (has_no_gaps and each_patch_is_one_tile and cuts_a_picture) or len(cut_axes) > 3:
         return None
 
     places = np.empty(lengths, "int32")
     places[tuple(coordinates)] = np.arange(cells.size).reshape(cells.shape)
-    moving = np.flatnonzero(size < lengths)  # the axes that a patch spans are its channels
-    places = np.moveaxis(places, moving, range(len(moving))).reshape(*lengths[moving], -1)
-    return Patches(tuple(size[moving].tolist()), places) if len(moving) <= 3 else None
+    places = np.moveaxis(places, cut_axes, range(len(cut_axes))).reshape(*lengths[cut_axes], -1)
+    return Patches(tuple(size[cut_axes].tolist()), places)

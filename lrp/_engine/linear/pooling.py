@@ -1,4 +1,4 @@
-"""Local and global pooling. As a linear map a pool is an average, with one weight for all of it."""
+"""This module runs local and global pooling. As a linear map a pool is an average, with one weight for all of it."""
 
 from __future__ import annotations
 
@@ -14,17 +14,24 @@ from lrp._engine.linear.kernels import same_padding
 
 
 class Pooling(LinearMap):
+    """A Pooling knows a pool's windows. Its `forward` is their mean or their sum, and it can take their maxima too."""
+
     def maximum(self, x: Tensor) -> Tensor:
+        """Return the maximum of each window."""
         raise NotImplementedError
 
     def to_winners(self, s: Tensor, x: Tensor) -> Tensor:
         """Send each window's value in `s` to the first maximum of `x` in that window."""
-        return pull_back(lambda x: [self.maximum(x)], [x], [s])[0]
+        (result,) = pull_back(lambda x: [self.maximum(x)], [x], [s])
+        return result
 
 
 @dataclass(frozen=True)
 class Windows(Pooling):
-    """Sliding windows in one to three dimensions. The padding "END" is zeros that complete the last window."""
+    """Windows slide over their input in one to three dimensions.
+
+    `padding` is "VALID", "SAME", or "END" for zeros that complete the last window.
+    """
 
     size: tuple[int, ...]
     strides: tuple[int, ...]
@@ -45,10 +52,13 @@ class Windows(Pooling):
         return any(stride > size for stride, size in zip(self.strides, self.size, strict=True))
 
     def _pool(self, kernel: Callable[..., Tensor], x: Tensor) -> Tensor:
-        x, padding = channels_last(x, self.channels_first), self.padding
+        """Pool in any number of dimensions with a 2D kernel."""
+        x = channels_last(x, self.channels_first)
+        padding = self.padding
         if padding == "END":
             ends = [[0, -length % stride] for length, stride in zip(shape_of(x)[1:-1], self.strides, strict=True)]
-            x, padding = tf.pad(x, [[0, 0], *ends, [0, 0]]), "VALID"
+            x = tf.pad(x, [[0, 0], *ends, [0, 0]])
+            padding = "VALID"
 
         def pool(x: Tensor, size: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
             return kernel(x, [1, *size, 1], [1, *strides, 1], padding)
@@ -60,9 +70,10 @@ class Windows(Pooling):
         else:
             # TensorFlow's 3D kernels give each tied maximum the full amount, and lack float64. Two 2D pools are right.
             batch, depth, *plane = shape_of(x)
-            y = pool(tf.reshape(x, [-1, *plane]), self.size[1:], self.strides[1:])
-            _, height, width, channels = shape_of(y)
-            y = pool(tf.reshape(y, [batch, depth, height * width, channels]), (self.size[0], 1), (self.strides[0], 1))
+            pooled_planes = pool(tf.reshape(x, [-1, *plane]), self.size[1:], self.strides[1:])
+            _, height, width, channels = shape_of(pooled_planes)
+            flat_planes = tf.reshape(pooled_planes, [batch, depth, height * width, channels])
+            y = pool(flat_planes, (self.size[0], 1), (self.strides[0], 1))
             y = tf.reshape(y, [batch, shape_of(y)[1], height, width, channels])
         return channels_back(y, self.channels_first)
 
@@ -70,29 +81,32 @@ class Windows(Pooling):
 def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
     if padding == "SAME" and in_xla():  # with padding of its own, XLA does not always pick the first of tied maxima
         widths = map(same_padding, shape_of(x)[1:3], size[1:3], strides[1:3])
-        x, padding = tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=x.dtype.min), "VALID"
+        x = tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=x.dtype.min)
+        padding = "VALID"
     return tf.nn.max_pool2d(x, size, strides, padding)
 
 
 @dataclass(frozen=True)
 class Reduction(Pooling):
-    """A mean, or a sum, over whole axes."""
+    """A Reduction takes the mean, or the sum, over whole axes."""
 
     axes: tuple[int, ...]
     keepdims: bool
     mean: bool = True
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        return (tf.reduce_mean if self.mean else tf.reduce_sum)(x, self.axes, self.keepdims) * w
+        reduce = tf.reduce_mean if self.mean else tf.reduce_sum
+        return reduce(x, self.axes, self.keepdims) * w
 
     def maximum(self, x: Tensor) -> Tensor:
         return tf.reduce_max(x, self.axes, self.keepdims)
 
     def to_winners(self, s: Tensor, x: Tensor) -> Tensor:
-        # The gradient of `reduce_max` would split a tie.
+        # The gradient of `reduce_max` would split a tie. So the cells are numbered, and the lowest number wins.
         shape = shape_of(x)
-        pooled = [length if axis in self.axes else 1 for axis, length in enumerate(shape)]
-        order = tf.reshape(tf.range(tf.reduce_prod(pooled)), pooled)
-        candidates = tf.where(x == tf.reduce_max(x, self.axes, keepdims=True), order, tf.int32.max)
-        kept = [1 if axis in self.axes else length for axis, length in enumerate(shape)]
-        return tf.where(order == tf.reduce_min(candidates, self.axes, keepdims=True), tf.reshape(s, kept), 0)
+        window_shape = [length if axis in self.axes else 1 for axis, length in enumerate(shape)]
+        output_shape = [1 if axis in self.axes else length for axis, length in enumerate(shape)]
+        numbers = tf.reshape(tf.range(tf.reduce_prod(window_shape)), window_shape)
+        is_maximum = x == tf.reduce_max(x, self.axes, keepdims=True)
+        winner = tf.reduce_min(tf.where(is_maximum, numbers, tf.int32.max), self.axes, keepdims=True)
+        return tf.where(numbers == winner, tf.reshape(s, output_shape), 0)

@@ -1,4 +1,4 @@
-"""The windows within which a strided step's relevance is shared."""
+"""This module has the windows within which `ShareStride` and `BlendStride` share a strided step's relevance."""
 
 import math
 from collections.abc import Callable
@@ -16,38 +16,54 @@ from lrp._engine.linear.pooling import Windows
 
 @dataclass(frozen=True)
 class Tiles(LinearMap):
-    """Each channel's sums over windows as large as the strides."""
+    """Tiles add up each channel over windows that are as large as a step's strides, and lie side by side."""
 
-    of: Striding
+    step_striding: Striding
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        strides, channels_first, _ = self.of
-        return Windows(strides, strides, "END", channels_first).forward(x, w * math.prod(strides))
+        strides = self.step_striding.strides
+        means = Windows(size=strides, strides=strides, padding="END", channels_first=self.step_striding.channels_first)
+        return means.forward(x, w * math.prod(strides))
 
 
 class Tents(Tiles):
-    """Sums around the same centres, with weights that fall to 0 at the next centre, as in linear interpolation."""
+    """Tents add up around the centres of the tiles, with weights that fall to 0 at the next centre.
+
+    These are the weights of linear interpolation.
+    """
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        strides, channels_first, _ = self.of
-        x = channels_last(x, channels_first)
-        ends = [-length % stride for length, stride in zip(shape_of(x)[1:-1], strides, strict=True)]
-        if any(tf.is_tensor(end) or end for end in ends):
-            x = tf.pad(x, [[0, 0], *([0, end] for end in ends), [0, 0]])
-        offsets = (np.arange(size) - (size - 1) / 2 for size in (2 * n - n % 2 for n in strides))
-        tent = reduce(np.multiply.outer, (1 - abs(each) / n for each, n in zip(offsets, strides, strict=True)))
-        kernel = tf.constant(np.tile(tent[..., None, None], x.shape[-1]), x.dtype) * w
-        return channels_back(
-            Convolution(tent.shape, strides, "SAME", (1,) * tent.ndim).forward(x, kernel), channels_first
-        )
+        strides = self.step_striding.strides
+        channels_first = self.step_striding.channels_first
+        x = _padded_to_whole_strides(channels_last(x, channels_first), strides)
+        tent = reduce(np.multiply.outer, map(_tent_weights, strides))
+        kernel = tf.constant(np.tile(tent[..., None, None], x.shape[-1]), x.dtype) * w  # a group for each channel
+        convolution = Convolution(size=tent.shape, strides=strides, padding="SAME", dilations=(1,) * tent.ndim)
+        return channels_back(convolution.forward(x, kernel), channels_first)
+
+
+def _padded_to_whole_strides(x: Tensor, strides: tuple[int, ...]) -> Tensor:
+    missing = [-length % stride for length, stride in zip(shape_of(x)[1:-1], strides, strict=True)]
+    if not any(tf.is_tensor(cells) or cells > 0 for cells in missing):
+        return x
+    return tf.pad(x, [[0, 0], *([0, cells] for cells in missing), [0, 0]])
+
+
+def _tent_weights(stride: int) -> np.ndarray:
+    """Return a tent's weights along one axis, for the cells that are less than a stride from its centre."""
+    size = 2 * stride - stride % 2
+    distances = abs(np.arange(size) - (size - 1) / 2)
+    return 1 - distances / stride
 
 
 def tiling(size: tuple[int, ...]) -> Striding:
-    """That of a step whose windows lie side by side."""
-    return Striding(size, False, lambda x: Windows(size, size, "VALID").forward(x, 1))
+    """Return the striding of a channels-last step whose windows have this size and lie side by side."""
+    windows = Windows(size=size, strides=size, padding="VALID")
+    return Striding(size, channels_first=False, window_sums=lambda x: windows.forward(x, 1))
 
 
 def coverage(sums: Callable[[Tensor], Tensor], x: Tensor, channels_first: bool) -> Tensor:
-    """The total weight that each cell of x has in these sums, for all samples and channels."""
-    ones = tf.ones_like(x[:1, :1] if channels_first else x[:1, ..., :1])
-    return pull_back(lambda x: [tf.reduce_sum(sums(x))], [ones], [tf.ones([], x.dtype)])[0]
+    """Return the total weight that each position of x has in these sums. It broadcasts over samples and channels."""
+    one_channel = x[:1, :1] if channels_first else x[:1, ..., :1]
+    (weights,) = pull_back(lambda x: [tf.reduce_sum(sums(x))], [tf.ones_like(one_channel)], [tf.ones([], x.dtype)])
+    return weights
