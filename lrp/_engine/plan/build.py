@@ -1,256 +1,188 @@
-"""The whole way from a trace to a program: check it, rewrite it, find its steps, and assign their rules."""
+"""This module goes the whole way from a trace to a program: it checks the trace, rewrites it, and finds its steps."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from lrp._base import nest
 from lrp._base.devices import without_tf32
 from lrp._base.errors import Error
-from lrp._base.nest import Nest
-from lrp._engine.graph.graph import Call, Graph, Value
+from lrp._engine.graph.graph import Graph, Value
 from lrp._engine.graph.operations import Fill
-from lrp._engine.graph.primitives import Input, Recurrent, Registered
 from lrp._engine.graph.run import Run
-from lrp._engine.plan.assumptions import (
-    Assumption,
-    about_checks,
-    about_inputs,
-    about_signs,
-    about_training,
-    one_sided_top,
-    paths_of,
-)
+from lrp._engine.plan.assumptions import about_checks, about_training, paths_of
 from lrp._engine.plan.footprint import Footprint
-from lrp._engine.plan.outline import PlannedSteps, outline
-from lrp._engine.plan.plan import Output, Plan, PlannedStep
-from lrp._engine.plan.selectors import RuleTable, assign, has_start, start_of
+from lrp._engine.plan.outline import outline
+from lrp._engine.plan.outputs import choose_output, identify_output
+from lrp._engine.plan.program import Program, assign_rules, want_parts_joined
+from lrp._engine.plan.selectors import RuleTable
 from lrp._engine.rewrite import rewrite
 from lrp._engine.rewrite.head import channel_axis
 from lrp._engine.rewrite.patches import recognise_patches
 from lrp._engine.rewrite.split_norms import join_split_norms
-from lrp._engine.steps.facts import Proved, prove
 from lrp._engine.steps.find import find_steps
 from lrp._engine.steps.preprocessing import shifts_input
 from lrp._engine.steps.roles import is_probability
 from lrp._engine.steps.search import Search
 from lrp._engine.steps.step import Step, Unsupported
-from lrp._engine.trace.check import ShapeError, check, fewest_samples
+from lrp._engine.trace.check import ShapeError, Unchecked, check, fewest_samples
 from lrp._engine.trace.padding import Padding, of_output
 from lrp._engine.trace.record import Trace
-from lrp._engine.trace.refusals import Refusal, refused, unsupported, without_rule
+from lrp._engine.trace.refusals import Refusal, refused, unsupported
 from lrp._engine.trace.samples import is_hand_written, reorders_samples, values_in_order
 from lrp._engine.trace.vectorising import Cut, cut_off
-from lrp.rules import Rule, Start
-from lrp.rules._base import is_local, runs_no_users_code
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user has said about a model."""
+    """Choices hold what the user has said about a model, in the arguments of `Analyzer` that have the same names."""
 
     rules: Sequence[RuleTable]
     head: str | None
     masks: tuple[str, ...] | None
 
 
-@dataclass(frozen=True)
-class Program:
-    """All that the walk needs. The graph ends at the logits. The fields from `rows` on depend on the rules."""
+class _TrialRun(NamedTuple):
+    """A _TrialRun is the outcome of running a traced graph on a sample, and of checking it against Keras.
 
-    graph: Graph
-    class_axis: int
-    outline: PlannedSteps
-    about_trace: Sequence[Assumption]
-    calls: Mapping[Call, Nest]
-    output: tuple[int, set[str]]  # its place among the model's outputs, and the names that it goes by
-    padding: Padding | None
-    batch_norms: Sequence[str]  # those that use the statistics of their batch
-    footprint: Footprint
-    reorders_samples: bool
-    in_order: Collection[Value]  # whose samples lie one after another all the same
-    is_probability: bool  # with no head to take off, as in an average of sigmoids
-    shifts_input: bool  # in its preprocessing
-    cuts: Mapping[int, Cut]  # by their places, the inputs whose strings become tokens first
-    joins_parts: bool | None  # whether its steps were found as for rules with a `Start`; None if that changes none
-    rows: PlannedSteps = field(default_factory=dict)  # in the order in which the model ran
-    reached: Mapping[Step, Proved] = field(default_factory=dict)  # in the order in which relevance reaches them
-    assumptions: Sequence[Assumption] = ()
-    one_sided_top: Sequence[str] = ()
-    start_row: PlannedStep | None = None
+    Attributes:
+        example: the run, on which later stages make their experiments; None if there could be none.
+        refusals: what cannot be explained correctly.
+        unchecked: the checks that could not be made.
+        failure: the error that TensorFlow raised in the run, if any.
+    """
 
-    def can_take(self, rules: Sequence[RuleTable]) -> bool:
-        return self.joins_parts in (None, _joins_parts(rules))
-
-    def with_output(self, output: Output) -> Program:
-        rows = {step: replace(row, model=row.model._replace(output=output)) for step, row in self.outline.items()}
-        return replace(self, outline=rows)
-
-    def with_rules(self, rules: Sequence[RuleTable]) -> Program:
-        rows, reached = _assigned(self.graph, self.outline, rules, self.calls)
-        used = {step: row for step, row in rows.items() if step in reached}
-        top = one_sided_top(self.graph, used)
-        assumed = [*self.about_trace, *about_inputs(self.graph, used), *about_signs(top)]
-        start = start_of(rows, rules)
-        return replace(self, rows=rows, reached=reached, assumptions=assumed, one_sided_top=top, start_row=start)
-
-    @property
-    def start(self) -> Start:
-        rule = self.start_row.rule if self.start_row else None
-        return rule if isinstance(rule, Start) else Start(apart=False, nudge=False)
-
-    @cached_property
-    def rules(self) -> dict[str, Rule]:
-        return self.plan().rules
-
-    @cached_property
-    def needs_samples_alone(self) -> bool:
-        """Whether a rule takes a statistic of each sample from a tensor in which they cannot be told apart."""
-        steps = (step for step in self.reached if not is_local(self.rows[step].rule, step.first))
-        values = (value for step in steps for value in (*step.inputs, *step.node.outputs))
-        return self.reorders_samples and not all(value in self.in_order for value in values)
-
-    @cached_property
-    def runs_users_code(self) -> bool:
-        """After the trace, that is: a rule, a registered layer, or the activation of a recurrent cell."""
-        ops = [node.op for node in self.graph.nodes()]
-        activations = [f for op in ops if isinstance(op, Recurrent) for f in (op.cell.activation, op.cell.gate)]
-        return (
-            any(isinstance(op, Registered) for op in ops)
-            or not all(getattr(f, "__module__", "").startswith(("keras.", "tensorflow.")) for f in activations)
-            or not all(runs_no_users_code(row.rule) for row in self.rows.values() if row.rule)
-        )
-
-    def input_name(self, value: Value) -> str:
-        given = self.graph[value].op
-        assert isinstance(given, Input)
-        return given.key
-
-    def plan(self, *said: str) -> Plan:
-        shown = {step: row for step, row in self.rows.items() if not step.trivial}
-        unreached = {row.name for step, row in shown.items() if step not in self.reached}
-        return Plan(list(shown.values()), unreached, [*said, *(each.text for each in self.assumptions)], self.start_row)
+    example: Run | None
+    refusals: Sequence[Refusal] = ()
+    unchecked: Sequence[Unchecked] = ()
+    failure: tf.errors.OpError | None = None
 
 
 def build(trace: Trace, output: str | int | None, choices: Choices, sample: list[np.ndarray], copies: int) -> Program:
-    """`sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0.
+    """Make the program that explains one output of a traced model, or raise an error that lists all that prevents it.
 
-    The program has no rules yet, since they depend on what its output is taken for.
+    `sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0. The
+    program has no rules yet, since they depend on what its output is taken for.
     """
-    written = replace(trace.graph, outputs=(_choose_output(trace, output),))
-    refusals = refused(nodes := written.nodes())
-    if unranked := [node for node in nodes if node.output.live and node.output.shape.rank is None]:
-        vague = Refusal(unranked[0].call, "makes a tensor of unknown rank", "give it one with tf.ensure_shape", False)
-        raise unsupported(refusals) if refusals else ShapeError(unsupported([vague]))
-    example, failure = None, None
-    try:
-        if not refusals:
-            run = Run.on(written, [x.repeat(copies or fewest_samples(trace.model), 0) for x in sample])
-            if is_hand_written(written):  # otherwise it runs only as far as a check or an experiment asks
-                run[written.output]
-            example = run
-    except tf.errors.OpError as error:  # it may well come from an operation that has no rule, which says more
-        failure = error
-    findings = check(trace, example, sample, copies) if example else []
-    refusals += [each for each in findings if isinstance(each, Refusal)]
+    as_traced = replace(trace.graph, outputs=(choose_output(trace, output),))
+    trial = _run_and_check(trace, as_traced, sample, copies)
+    graph, cuts = _cut_off_text_vectorisation(as_traced, trial.example)
 
-    graph, cuts = cut_off(written)
-    for cut in cuts.values():
-        if example:
-            example[cut.node.output]  # while the graph still says how
+    joins_parts = want_parts_joined(choices.rules)
     with without_tf32():  # experiments on the sample choose the steps, which must not depend on the device
-        graph = rewrite(graph, example, keep_head=choices.head == "regression")
-        joined = recognise_patches(join_split_norms(graph), example)
-        has_parts = joined is not graph or any(isinstance(node.op, Fill) for node in graph.nodes())
-        joins_parts = _joins_parts(choices.rules)
-        graph = joined if joins_parts else graph
-        if not graph.output.live and not refusals:
-            problem = "The output does not depend on the input, so there is nothing to explain."
-            raise Error(f"{problem} Choose another output.")
-        graph, steps = find_steps(graph, example, fills_preprocess=joins_parts)
+        graph = rewrite(graph, trial.example, keep_head=choices.head == "regression")
+        joined_graph, has_parts = _join_parts(graph, trial.example)
+        if joins_parts:
+            graph = joined_graph
+        if not trial.refusals:
+            _check_output_depends_on_input(graph)
+        graph, steps = find_steps(graph, trial.example, fills_preprocess=joins_parts)
     rows = outline(steps)
-    if refusals or failure or example is None:
-        _assigned(graph, rows, choices.rules, trace.calls, refusals)
-        assert failure is not None
-        raise failure
 
-    keys = {key: value is written.output for key, value in nest.named(trace.outputs).items()}
-    names = {call.layer.name for call, made in trace.calls.items() if made is written.output}
-    activations = [y for s in steps if not (s.trivial or isinstance(s, Unsupported)) for y in s.node.outputs]
+    if trial.refusals or trial.example is None:
+        # This raises the refusals, together with the operations that have no rule. A failure of the run may well come
+        # from one of those, which says more than TensorFlow's error does.
+        assign_rules(graph, rows, choices.rules, trace.calls, trial.refusals)
+        assert trial.failure is not None
+        raise trial.failure
+
     return Program(
-        graph,
-        graph.head.class_axis if graph.head else channel_axis(graph, graph.output),
-        rows,
-        [*about_training(trace.training), *about_checks(findings)],
-        trace.calls,
-        output=(list(keys.values()).index(True), names | {key for key in keys if keys[key]}),
-        padding=_padding(trace, written),
+        graph=graph,
+        class_axis=graph.head.class_axis if graph.head else channel_axis(graph, graph.output),
+        outline=rows,
+        about_trace=[*about_training(trace.training), *about_checks(trial.unchecked)],
+        calls=trace.calls,
+        output=identify_output(trace, as_traced.output),
+        padding=_padding_of_output(trace, as_traced),
         batch_norms=paths_of(trace.training.batch_norms),
-        footprint=Footprint(graph, activations, copies or 1),
-        reorders_samples=reorders_samples(written),
-        in_order=values_in_order(written),
-        is_probability=not graph.head and is_probability(graph.output, Search(graph, example)),
+        footprint=Footprint(graph, _activations(steps), rows=max(copies, 1)),
+        reorders_samples=reorders_samples(as_traced),
+        in_order=values_in_order(as_traced),
+        is_probability=not graph.head and is_probability(graph.output, Search(graph, trial.example)),
         shifts_input=any(shifts_input(graph, step) for step in steps),
         cuts=cuts,
         joins_parts=joins_parts if has_parts else None,
     )
 
 
-def _joins_parts(rules: Sequence[RuleTable]) -> bool:
-    """Whether a norm, a long product, patches or preprocessing that is written in parts counts as one. See `Start`."""
-    return has_start(rules)
+def _run_and_check(trace: Trace, graph: Graph, sample: list[np.ndarray], copies: int) -> _TrialRun:
+    """Run the graph on copies of the sample and check it, unless the tracer has refused some of it already."""
+    refusals = refused(graph.nodes())
+    _check_ranks_are_known(graph, refusals)
+    if refusals:
+        return _TrialRun(example=None, refusals=refusals)
+
+    rows = copies if copies else fewest_samples(trace.model)
+    try:
+        example = Run.on(graph, [x.repeat(rows, 0) for x in sample])
+        if is_hand_written(graph):  # otherwise it runs only as far as a check or an experiment asks
+            example[graph.output]
+    except tf.errors.OpError as error:
+        return _TrialRun(example=None, failure=error)
+
+    findings = check(trace, example, sample, copies)
+    return _TrialRun(
+        example=example,
+        refusals=[finding for finding in findings if isinstance(finding, Refusal)],
+        unchecked=[finding for finding in findings if isinstance(finding, Unchecked)],
+    )
 
 
-def _padding(trace: Trace, graph: Graph) -> Padding | None:
+def _check_ranks_are_known(graph: Graph, refusals: list[Refusal]) -> None:
+    """Stop at a tensor of unknown rank, which no later stage can work with. Any `refusals` are reported instead."""
+    for node in graph.nodes():
+        if node.output.live and node.output.shape.rank is None:
+            if refusals:
+                raise unsupported(refusals)
+            refusal = Refusal(
+                node.call, "makes a tensor of unknown rank", fix="give it one with tf.ensure_shape", registrable=False
+            )
+            raise ShapeError(unsupported([refusal]))
+
+
+def _cut_off_text_vectorisation(graph: Graph, example: Run | None) -> tuple[Graph, dict[int, Cut]]:
+    """Return the graph with tokens for inputs in place of strings, and what was cut off, by the place of its input."""
+    graph, cuts = cut_off(graph)
+    if example is not None:
+        for cut in cuts.values():
+            example[cut.node.output]  # the example computes its tokens now, while its graph still says how
+    return graph, cuts
+
+
+def _join_parts(graph: Graph, example: Run | None) -> tuple[Graph, bool]:
+    """Return the graph with its split norms and its patches each as one, and whether it has any parts to join.
+
+    Preprocessing that fills in NaN has parts too, which `find_steps` joins.
+    """
+    joined = recognise_patches(join_split_norms(graph), example)
+    has_parts = joined is not graph or any(isinstance(node.op, Fill) for node in graph.nodes())
+    return joined, has_parts
+
+
+def _check_output_depends_on_input(graph: Graph) -> None:
+    if not graph.output.live:
+        raise Error("The output does not depend on the input, so there is nothing to explain. Choose another output.")
+
+
+def _activations(steps: list[Step]) -> list[Value]:
+    """Return the values that take memory while a sample is explained."""
+    activations: list[Value] = []
+    for step in steps:
+        if not step.trivial and not isinstance(step, Unsupported):
+            activations += step.node.outputs
+    return activations
+
+
+def _padding_of_output(trace: Trace, graph: Graph) -> Padding | None:
+    """Return what marks the padding of an output that is a sequence, if there is such a mask and it can be computed."""
     if graph.output.shape.rank != 3:
         return None
-    layer_outputs = {y for y in keras.tree.flatten(list(trace.calls.values())) if isinstance(y, Value)}
+    results = keras.tree.flatten(list(trace.calls.values()))
+    layer_outputs = {result for result in results if isinstance(result, Value)}
     padding = of_output(graph, trace.paddings, layer_outputs)
-    return None if padding is None or refused(graph.ancestors([padding.mask])) else padding
-
-
-def _assigned(
-    graph: Graph,
-    rows: PlannedSteps,
-    rules: Sequence[RuleTable],
-    calls: Iterable[Call],
-    refusals: Sequence[Refusal] = (),
-) -> tuple[PlannedSteps, dict[Step, Proved]]:
-    """One error lists the refusals, and the steps without a rule that relevance reaches."""
-    rows = assign(rows, rules, calls)
-    reached = prove(graph, list(rows), {step: row.rule for step, row in rows.items()}, _joins_parts(rules))
-    stuck = [step.node for step in rows if isinstance(step, Unsupported) and step in reached]
-    if refusals or stuck:
-        stuck = [node for node in stuck if all(node.call is not each.call for each in refusals)]
-        raise unsupported([*refusals, *without_rule(stuck)])
-    return {step: row for step, row in rows.items() if not isinstance(step, Unsupported)}, reached
-
-
-def _choose_output(trace: Trace, output: str | int | None) -> Value:
-    named = nest.named(trace.outputs)
-    values = list(named.values())
-    if isinstance(trace.outputs, list | tuple):  # these go by the names of their outermost layers
-        layers = {id(made): call.layer.name for call, made in trace.calls.items() if call.parent}
-        names = [layers.get(id(value), key) for key, value in named.items()]
-        named = {name if names.count(name) == 1 else key: named[key] for key, name in zip(named, names, strict=True)}
-    elif "" in named:
-        named = {call.layer.name: values[0] for call, made in trace.calls.items() if made is values[0]}
-    present = [value for value in values if value is not None]
-    if output is None and len(present) <= 1:
-        chosen = next(iter(present), None)
-    elif isinstance(output, str) and output in named:
-        chosen = named[output]
-    elif isinstance(output, int | np.integer) and not isinstance(output, bool) and -len(values) <= output < len(values):
-        chosen = values[output]
-    else:
-        problem = "The model has several outputs" if output is None else f"The model has no output {output!r}"
-        raise Error(f"{problem}. Pass output= as one of the names {list(named)}, or as an index below {len(values)}.")
-    if not isinstance(chosen, Value) or not chosen.dtype.is_floating:
-        raise Error("The output is not a batch of floating-point scores. Explain a model that ends at the scores.")
-    return chosen
+    if padding is None or refused(graph.ancestors([padding.mask])):
+        return None
+    return padding

@@ -1,4 +1,4 @@
-"""How much memory a sample and its activations take. With attention, it grows faster than the sample does."""
+"""This module estimates how much memory a sample and its activations take."""
 
 import math
 from contextlib import suppress
@@ -9,18 +9,35 @@ import tensorflow as tf
 from lrp._engine.graph.graph import Graph, Value
 from lrp._engine.graph.run import Run
 
+_BYTES_PER_CELL = 4
+# A sample is measured if it is this many times as large as the largest that has been.
+_GROWTH_TO_MEASURE = 1.25
+
 
 class Footprint:
+    """A Footprint estimates the memory that a sample takes in one model, from the largest sample that it has measured.
+
+    It measures again for larger samples, because with attention the memory grows faster than the sample does. `rows` is
+    the number of samples that the graph needs in a batch.
+    """
+
     def __init__(self, graph: Graph, activations: list[Value], rows: int) -> None:
-        self._graph, self._activations, self._rows = graph, activations, rows
-        self._largest, self._bytes_per_number = 0, 4.0
+        self._graph = graph
+        self._activations = activations
+        self._rows = rows
+        self._largest_size = 0
+        self._bytes_per_input_cell: float = _BYTES_PER_CELL
 
     def of(self, sample: list[np.ndarray]) -> float:
-        """Bytes. A sample that is much larger than any before is run once, to measure it."""
-        numbers = sum(x.size for x in sample)
-        if numbers > 1.25 * self._largest:
-            run = Run.on(self._graph, [x.repeat(self._rows, 0) for x in sample])
-            with suppress(tf.errors.OpError):  # explaining the sample then says what is wrong with it
-                cells = sum(math.prod(run[value].shape) for value in (*self._graph.inputs, *self._activations))
-                self._largest, self._bytes_per_number = numbers, 4 * cells / self._rows / numbers
-        return self._bytes_per_number * numbers
+        """Return the bytes that a sample takes. One that is much larger than any before is run once, to measure it."""
+        size = sum(x.size for x in sample)
+        if size > _GROWTH_TO_MEASURE * self._largest_size:
+            self._measure(sample, size)
+        return self._bytes_per_input_cell * size
+
+    def _measure(self, sample: list[np.ndarray], size: int) -> None:
+        run = Run.on(self._graph, [x.repeat(self._rows, 0) for x in sample])
+        with suppress(tf.errors.OpError):  # explaining the sample then says what is wrong with it
+            cells = sum(math.prod(run[value].shape) for value in (*self._graph.inputs, *self._activations))
+            self._bytes_per_input_cell = _BYTES_PER_CELL * cells / self._rows / size
+            self._largest_size = size

@@ -1,4 +1,7 @@
-"""The plan as users see it: every step, its rule, and why it got that rule. It is plain data."""
+"""This module defines the plan as users see it: every step, its rule, and why it got that rule.
+
+It is plain data. Users pickle it, so these classes keep their module, their names and their fields.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,37 +13,54 @@ from lrp._base.kinds import Kind
 from lrp._base.table import table
 from lrp.rules import Rule, _json
 
+_LONGEST_RULE = 100  # in characters, when a rule is printed
+
 
 class Window(NamedTuple):
-    """Of a convolution or a pool, with an entry for each axis that it moves along."""
+    """A Window is what a convolution or a pool reads at once.
+
+    Attributes:
+        size: its length along each axis that it moves on.
+        strides: how far it moves along each.
+        lengths: the input's length along each, or None where that is unknown.
+        skips_inputs: whether a stride is longer than the window, so that some inputs are never read.
+    """
 
     size: tuple[int, ...]
     strides: tuple[int, ...]
-    lengths: tuple[int | None, ...]  # of the input
+    lengths: tuple[int | None, ...]
     skips_inputs: bool
 
     @property
     def overlaps(self) -> bool:
-        """Whether neighbouring windows share cells along any axis."""
+        """Tell whether neighbouring windows share cells along any axis."""
         return any(size > stride for size, stride in zip(self.size, self.strides, strict=True))
 
     @property
     def cuts_patches(self) -> bool:
-        """Whether it cuts a picture or a volume into patches that do not overlap."""
-        axes = zip(self.size, self.lengths, strict=True)
-        return self.size == self.strides and sum(1 < size < (length or size + 1) for size, length in axes) > 1
+        """Tell whether it cuts a picture or a volume into patches that do not overlap."""
+        cut_axes = sum(1 < size < length for size, length in self._sizes_and_lengths())
+        return self.size == self.strides and cut_axes > 1
 
     @property
     def reads_picture(self) -> bool:
-        """A window that is flat along an axis, or spans it, reads a sequence: of letters of DNA, or of electrodes."""
-        axes = [(size, length or size + 1) for size, length in zip(self.size, self.lengths, strict=True)]
+        """Tell whether it reads a picture or a volume, rather than a sequence.
+
+        A window that is flat along an axis, or spans it, reads a sequence: of letters of DNA, or of electrodes.
+        """
+        axes = self._sizes_and_lengths()
         if all(size >= length for size, length in axes):  # one window for a whole, small picture
             return sum(length > 1 for _, length in axes) > 1
-        return sum(min(2, max(self.size)) <= size < length for size, length in axes) > 1
+        least_size = min(2, max(self.size))  # a window of one cell is no flatter along one axis than along another
+        return sum(least_size <= size < length for size, length in axes) > 1
+
+    def _sizes_and_lengths(self) -> list[tuple[int, int]]:
+        """Pair the window's size with the input's length on each axis. An unknown length counts as the longer one."""
+        return [(size, length if length else size + 1) for size, length in zip(self.size, self.lengths, strict=True)]
 
 
 class Output(NamedTuple):
-    """What the explained output is. Several linear units with no hint do not count as classes."""
+    """An Output says what the explained output is. Several linear units with no hint do not count as classes."""
 
     is_classes: bool = False
     is_rivals: bool = False  # classes of which one is true
@@ -48,7 +68,7 @@ class Output(NamedTuple):
 
 
 class Whole(NamedTuple):
-    """What holds for the whole model."""
+    """A Whole holds the facts that are true of the whole model, and so the same for each of its steps."""
 
     depth: int  # the most CONV, DENSE and RECURRENT steps on any way from an input to the output
     is_restless: bool  # whether it has convolutions whose units do not rest at 0
@@ -57,7 +77,9 @@ class Whole(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PlannedStep:
-    """A row of a plan, and what a predicate selector is asked about.
+    """A PlannedStep is a row of a plan, and what a predicate selector is asked about.
+
+    One that an earlier release pickled has only the attributes that the release knew.
 
     Attributes:
         name: unique in the plan.
@@ -115,7 +137,7 @@ class PlannedStep:
 
 
 class Plan:
-    """The steps from the inputs to the explained output. Print it, or iterate over it."""
+    """A Plan lists the steps from the inputs to the explained output. Print it, or iterate over it."""
 
     def __init__(
         self,
@@ -124,16 +146,18 @@ class Plan:
         assumptions: Sequence[str],
         start: PlannedStep | None = None,
     ) -> None:
-        self._steps, self._unreached, self._assumptions = steps, unreached, assumptions
+        self._steps = steps
+        self._unreached = unreached  # the names of the steps that get no relevance
+        self._assumptions = assumptions
         self._rows = [*steps, start] if start else steps
 
     @property
     def rules(self) -> dict[str, Rule]:
-        """The rule of each step that takes one, by the step's name, and then any `Start`."""
+        """Return the rule of each step that takes one, by the step's name, and then any `Start`."""
         return {step.name: step.rule for step in self._rows if step.rule is not None}
 
     def to_json(self) -> str:
-        """A rule file, which `lrp.rules.from_json` reads."""
+        """Return the text of a rule file, which `lrp.rules.from_json` reads."""
         return _json.to_json(self.rules)
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -147,13 +171,18 @@ class Plan:
         return len(self._steps)
 
     def __repr__(self) -> str:
-        rows = [
-            (s.name, s.kind.value, describe(s.rule), s.reason + "; gets no relevance" * (s.name in self._unreached))
-            for s in self._rows
-        ]
-        return table(("step", "kind", "rule", "why"), rows) + "".join(f"\n* {line}" for line in self._assumptions)
+        rows = []
+        for step in self._rows:
+            why = f"{step.reason}; gets no relevance" if step.name in self._unreached else step.reason
+            rows.append((step.name, step.kind.value, describe(step.rule), why))
+        assumptions = [f"* {assumption}" for assumption in self._assumptions]
+        return "\n".join([table(("step", "kind", "rule", "why"), rows), *assumptions])
 
 
 def describe(rule: Rule | None) -> str:
+    """Return a rule as a plan prints it. One with long arrays for bounds is cut short."""
     text = "-" if rule is None else repr(rule)
-    return text if len(text) <= 100 else text[:96] + "...)"
+    if len(text) <= _LONGEST_RULE:
+        return text
+    ending = "...)"
+    return text[: _LONGEST_RULE - len(ending)] + ending

@@ -1,6 +1,7 @@
 """What the graph does not prove is said in the plan, can be overruled, and is refused where it may be wrong."""
 
 from functools import reduce
+from unittest import mock
 
 import keras
 import numpy as np
@@ -10,6 +11,7 @@ from keras import layers, ops
 
 import lrp
 from lrp import rules
+from lrp._engine.plan.program import Program
 from tests.support.checks import Custom, Subclassed
 from tests.support.tiny import assert_same, batch, chain, dense, noise, relevance
 
@@ -124,6 +126,24 @@ def test_nor_is_a_block_with_a_norm_whose_own_default_is_training():
             return self.norm(x, training=training)
 
     assert "training" not in str(lrp.Analyzer(chain((2,), Block(), dense([1, 2]))).plan())
+
+
+@pytest.mark.parametrize(
+    ("shape", "make_first", "chosen", "expected"),
+    [
+        ((6, 6, 1), lambda: layers.Conv2D(2, 3, name="first"), "auto", ["first"]),
+        ((6, 6, 1), lambda: layers.Conv2D(2, 2, 2, name="first"), "auto", ["first"]),
+        ((6, 6, 1), lambda: layers.Conv2D(2, 3, name="first"), [{lrp.FIRST: rules.FromBackground()}, "auto"], []),
+        ((6, 1), lambda: layers.Conv1D(2, 3, name="first"), "auto", []),
+    ],
+    ids=["pixels", "patches", "the user's own choice", "a signal"],
+)
+def test_a_program_knows_where_the_default_assumed_pixels(shape, make_first, chosen, expected):
+    model = chain(shape, make_first(), layers.Flatten(), layers.Dense(2, "softmax"))
+    with mock.patch.object(Program, "plan", autospec=True, side_effect=Program.plan) as plan:
+        lrp.Analyzer(model, chosen).plan()
+    program = plan.call_args.args[0]
+    assert [program.rows[step].name for step in program.steps_assuming_pixels] == expected
 
 
 def test_one_hot_channels_are_refused_where_a_stride_would_spread_relevance_over_absent_values():
