@@ -35,6 +35,14 @@ def test_a_dark_spot_gets_all_that_it_adds():
     assert_same(got, picture(background=0, spot=6 / 16))
 
 
+@pytest.mark.parametrize("rule", [rules.FromBackground, rules.FromLevel])
+def test_what_the_reference_adds_joins_the_bias(rule):
+    """The median takes 8 from the bias of 7, so the spot adds 6 to a unit of 5."""
+    analyzer = lrp.Analyzer(detector((4, 4, 1), -10, 7), {lrp.FIRST: rule(rules.Z())})
+    ledger = analyzer.audit(picture(background=0.8, spot=0.2))
+    assert_same([ledger.input, ledger.bias], [[6 / 16], [-1 / 16]])
+
+
 def test_a_background_that_gives_the_answer_alone_gets_the_relevance():
     x = picture(background=0, spot=0.9)
     explanation = lrp.explain(detector((4, 4, 1), -10, 8), x)

@@ -41,6 +41,18 @@ def test_gamma_survives_negative_inputs():
     assert_same(got, [[-4 / 9, 25 / 36]])
 
 
+def test_gamma_passes_nothing_on_from_an_output_of_exactly_zero():
+    """The flat rule above puts the whole score on a unit whose two contributions cancel."""
+    model = chain((2,), dense([1, -1]), dense([1], bias=[1]))
+    got = relevance(model, batch([1, 1]), {lrp.FIRST: rules.Gamma(), lrp.DENSE: rules.Flat()})
+    np.testing.assert_array_equal(got, [[0, 0]])
+
+
+def test_signed_z_plus_follows_negative_weights_after_a_relu():
+    model = chain((2,), dense(np.eye(2), activation="relu"), dense([-1, -1]))
+    assert_same(relevance(model, batch([1, 2]), rules.SignedZPlus()), [[-1, -2]])
+
+
 @pytest.mark.parametrize("rule", RULES, ids=repr)
 def test_zero_inputs_give_finite_maps(rule):
     assert np.isfinite(relevance(chain((2,), dense([-1, 1])), batch([0, 0], [0, 1], [1, 1]), rule)).all()

@@ -145,6 +145,16 @@ def test_an_added_constant_is_a_bias(rule):
     assert_matches_oracle(model, [Linear(np.eye(4), constant)], rule, seen=positive, audit=True)
 
 
+@pytest.mark.parametrize("rule", [rules.ZPlus(bias=True), rules.Gamma(0.5)], ids=repr)
+@pytest.mark.parametrize("rectified", [False, True])
+def test_the_sign_of_an_added_constant_counts(rectified, rule):
+    constant = np.float32([2, -0.5, 0.25, -3])
+    after = [layers.ReLU()] if rectified else []
+    model = chain((4,), layers.ReLU(), layers.Lambda(lambda x: x + constant), *after)
+    step = Linear(np.eye(4), constant, positive if rectified else np.positive)
+    assert_matches_oracle(model, [step], rule, x=abs(noise(2, 4)) + 1, seen=positive, audit=True)
+
+
 @every_rule
 def test_batch_norm_is_folded_into_the_step_before_it(rule):
     layer, norm = conv(), layers.BatchNormalization()
@@ -302,3 +312,11 @@ def test_share_stride_puts_nothing_on_a_padding_layer():
     model = chain((3, 1), layers.ZeroPadding1D((0, 1)), layer, layers.Flatten())
     explanation = lrp.explain(model, [[[1], [3], [2]]], rules=rules.ShareStride(rules.Flat()), weights=[1, 1])
     assert_same(explanation.relevance, [[[1 / 4], [3 / 4], [2]]])
+
+
+def test_share_stride_prefers_a_real_zero_to_padding():
+    """The outputs are 2 and 1, and the second window has only a real 0 and the padding."""
+    layer = layers.Conv1D(1, 1, 2, kernel_initializer="ones", bias_initializer="ones")
+    model = chain((3, 1), layers.ZeroPadding1D((0, 1)), layer, layers.Flatten())
+    explanation = lrp.explain(model, [[[1], [3], [0]]], rules=rules.ShareStride(rules.Flat()), weights=[1, 1])
+    assert_same(explanation.relevance, [[[2 / 4], [6 / 4], [1]]])

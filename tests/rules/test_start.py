@@ -95,3 +95,13 @@ def test_the_best_rivals_lead_is_charged_by_activity():
         assert_same(
             analyzer.explain(X, **options).relevance, lrp.explain(model, X, rules=rules.Z(), **options).relevance
         )
+
+
+def test_a_margin_charges_a_loser_at_most_twice_its_own_lead():
+    """The logits are 10, 6 and 1, so class 1 leads the mean by 1/3. So θ is 2/3, not 3, and is charged 9 to 4."""
+    model = chain((2,), dense([[-9, 0, 0], [0, 4, 0]], bias=[1, 2, 1], activation="softmax"))
+    analyzer = lrp.Analyzer(model, [rules.Start(apart=True), {lrp.DENSE: rules.Margin()}])
+    x = batch([-1, 1])
+    by_z_rule = np.array([-9 / 3, 4 - 4 / 3])
+    assert_same(analyzer.explain(x, 1).relevance, [by_z_rule - 2 / 3 * np.array([9, 4]) / 13])
+    assert_same(analyzer.audit(x, 1).bias, [2 - 4 / 3])
