@@ -15,8 +15,9 @@ _OUT_OF_MEMORY = (
 
 
 def describe_device() -> str:
-    """Where TensorFlow computes. It says only in its log that it has passed over a GPU."""
-    if gpus := tf.config.get_visible_devices("GPU"):
+    """Say where TensorFlow computes. It says only in its log that it has passed over a GPU."""
+    gpus = tf.config.get_visible_devices("GPU")
+    if gpus:
         name = tf.config.experimental.get_device_details(gpus[0]).get("device_name")
         return f"GPU ({name})" if name else "GPU"
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or tf.config.list_physical_devices("GPU")
@@ -26,17 +27,17 @@ def describe_device() -> str:
 
 
 def may_use_tf32() -> bool:
-    """Whether products may round their float32 operands to the ten bits that float16 has."""
+    """Tell whether products may round their float32 operands to the ten bits that float16 has."""
     return bool(tf.config.list_logical_devices("GPU")) and tf.config.experimental.tensor_float_32_execution_enabled()
 
 
 def without_tf32() -> AbstractContextManager[object]:
-    """On the CPU, since TensorFlow's own switch holds for all threads."""
+    """Return a context that computes on the CPU, since TensorFlow's own switch holds for all threads."""
     return tf.device("/CPU:0")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether the error means that memory ran out. TensorFlow often says so only in the text of another error."""
+    """Tell whether memory ran out. TensorFlow often says so only in the text of another error."""
     if isinstance(error, tf.errors.ResourceExhaustedError | MemoryError):
         return True
     return isinstance(error, tf.errors.OpError) and any(sign in error.message for sign in _OUT_OF_MEMORY)

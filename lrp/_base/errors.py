@@ -26,12 +26,14 @@ class UnfinishedError(Error):
 
 
 def summary(error: BaseException | None) -> str:
-    """The lines of an error from Keras or TensorFlow that say what went wrong."""
+    """Return the lines of an error from Keras or TensorFlow that say what went wrong."""
     text = re.sub(r"\x1b\[\d+m", "", str(getattr(error, "message", error))).split("Arguments received by")[0]
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if text.startswith("Graph execution error"):  # a traceback, and then the cause
         return [line for line in lines if not line.startswith("[[")][-1][:600]
-    return " ".join(lines[:2] + lines[2:][-1:] if hasattr(error, "node_def") else lines[:3])[:600]
+    if hasattr(error, "node_def") and len(lines) > 3:  # TensorFlow's own errors end with the cause
+        lines = [*lines[:2], lines[-1]]
+    return " ".join(lines[:3])[:600]
 
 
 @contextlib.contextmanager
@@ -54,6 +56,6 @@ def warn(text: str) -> None:
 
 
 def show_only_our_warnings() -> None:
-    """For our own processes. The libraries' warnings are no use to somebody who is not calling them."""
+    """Hide other libraries' warnings in our own processes, where the user is not calling those libraries."""
     warnings.simplefilter("ignore")
     warnings.filterwarnings("default", category=UserWarning, module=r"(?!keras|tensorflow|ray|PIL|zarr|matplotlib)")

@@ -47,6 +47,3 @@ HAS_KERNELS = WEIGHTED | {Kind.RECURRENT}
 
 # What the units of an output can be.
 HEADS = ("multiclass", "binary", "multilabel", "regression")
-
-# Among the layers of a summary for an export, the predicted class and its probability. No layer has this name.
-VERDICT = ""

@@ -18,23 +18,23 @@ def apply(function: Callable[..., object], first: Nest, *others: Nest) -> Nest:
 
 
 def filled(structure: Nest, items: Iterable[object]) -> Nest:
-    """The structure with these items as its leaves."""
+    """Return the structure with these items as its leaves."""
     remaining = iter(items)
     return apply(lambda _: next(remaining), structure)
 
 
 def like(sequence: Sequence[Nest], items: list[Nest]) -> Nest:
-    """The items as a list, a tuple or a named tuple, whichever `sequence` is."""
+    """Return the items as a list, a tuple or a named tuple, whichever `sequence` is."""
     return items if isinstance(sequence, list) else getattr(sequence, "_make", tuple)(items)
 
 
 def is_pandas(data: object, kind: str = "DataFrame") -> bool:
-    """Without importing pandas, which is optional."""
+    """Tell whether this is a pandas object of that kind, without importing pandas, which is optional."""
     return isinstance(data, getattr(sys.modules.get("pandas"), kind, ()))
 
 
 def named(structure: Nest) -> dict[str, Nest]:
-    """The leaves by name: "" for a lone array, else the key or index, joined by "/" where nested."""
+    """Return the leaves by name: "" for a lone array, else the key or index, joined by "/" where nested."""
     if not isinstance(structure, Mapping | list | tuple):
         return {"": structure}
     items = structure.items() if isinstance(structure, Mapping) else enumerate(structure)

@@ -1,5 +1,7 @@
 """Checks of the options that results, pictures and metrics share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lrp._base.errors import Error
@@ -24,3 +26,10 @@ def checked_axis(option: str, axis: object, shape: tuple[int, ...]) -> int:
             "Count without the batch axis: 0 is the first and -1 the last."
         )
     return int(axis) % len(shape)
+
+
+def fits_shape(lengths: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    """Tell whether an array with these lengths has the wanted shape, in which None stands for any length."""
+    if len(lengths) != len(wanted):
+        return False
+    return all(want is None or length == want for length, want in zip(lengths, wanted, strict=True))

@@ -25,18 +25,18 @@ _VALID_SCOPE = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.>-]*")
 
 
 def all_layers(model: keras.Layer) -> list[keras.Layer]:
-    """The model and every layer inside it, once each."""
+    """Return the model and every layer inside it, once each."""
     return model._flatten_layers()
 
 
 @cache
 def kept_by_keras(model: bool = True) -> frozenset[str]:
-    """The attributes of every model or layer, some of which change with each call."""
+    """Return the names of the attributes that every model or layer has, some of which change with each call."""
     return frozenset(vars((keras.Model if model else keras.Layer)(name="plain")))
 
 
 def own_attributes(operation: keras.Operation) -> dict[str, object]:
-    """Without what Keras notes down as it calls, trains and saves."""
+    """Return a layer's attributes, without what Keras notes down as it calls, trains and saves."""
     attributes = vars(operation)
     return {name: attributes[name] for name in _own_names(tuple(attributes), isinstance(operation, keras.Model))}
 
@@ -49,24 +49,24 @@ def _own_names(names: tuple[str, ...], model: bool) -> list[str]:
 
 
 def stored_arguments(operation: keras.Operation) -> list[object]:
-    """The constants with which a Functional model calls its layers."""
+    """Return the constants with which a Functional model calls its layers."""
     nodes = (node for nodes in getattr(operation, "_nodes_by_depth", {}).values() for node in nodes)
     return [x for node in nodes for x in node.arguments._flat_arguments if not isinstance(x, keras.KerasTensor)]
 
 
 def functional_forms(layers: list[keras.Layer]) -> list[keras.Layer]:
-    """The Functional models through which the Sequential ones among these layers run. They count as no layers."""
+    """Return the Functional models through which the Sequential ones among these layers run."""
     forms = (layer._functional for layer in layers if isinstance(layer, keras.Sequential))
     return [form for form in forms if form is not None]
 
 
 def is_node(value: object) -> bool:
-    """Whether this is one call of a layer in the graph of a Functional model."""
+    """Tell whether this is one call of a layer in the graph of a Functional model."""
     return isinstance(value, Node)
 
 
 def with_operation(node: Node, replace: Callable[[object], object]) -> Node:
-    """A copy of the node that calls `replace(layer)` in place of its layer."""
+    """Return a copy of the node that calls `replace(layer)` in place of its layer."""
     changed = copy.copy(node)
     changed.operation = replace(node.operation)
     return changed
@@ -84,49 +84,50 @@ def skip_invalid_name_scope(layer: keras.Layer) -> None:
 
 
 def body_of(call: tf.Operation) -> tf.Graph:
-    """The graph of the `tf.function` that this operation calls, with its `inputs` and `outputs`."""
+    """Return the graph of the `tf.function` that this operation calls, with its `inputs` and `outputs`."""
     return call.graph._get_function(call.get_attr("f").name).graph
 
 
 def attached(model: keras.Layer) -> dict[str, Any]:
-    """A place for things that refer to the model and must die with it. Keras does not show, copy or save it."""
+    """Return a dict for things that refer to the model and must die with it. Keras does not copy or save it."""
     return vars(model._tracker).setdefault("lrp", {})
 
 
 def pinned_to_training(model: keras.Layer) -> set[keras.Layer]:
-    """The layers that a Functional model inside this one was built to call with training=True."""
+    """Return the layers that a Functional model inside this one was built to call with training=True."""
     depths = (nodes for layer in all_layers(model) for nodes in getattr(layer, "_nodes_by_depth", {}).values())
     return {node.operation for nodes in depths for node in nodes if node.arguments.kwargs.get("training") is True}
 
 
 def logits_of(output: tf.Tensor) -> tf.Tensor:
-    """What went into the softmax or sigmoid, if one of Keras's made this tensor; else the tensor itself."""
+    """Return what went into the softmax or sigmoid if one of Keras's made this tensor, and else the tensor."""
     return getattr(output, "_keras_logits", output)
 
 
 def mask_of(tensor: tf.Tensor) -> tf.Tensor:
-    """Keras carries a tensor's mask as an attribute, which any operation loses."""
+    """Return a tensor's mask. Keras carries it as an attribute, which any operation loses."""
     return getattr(tensor, "_keras_mask", None)
 
 
 def with_mask_of(source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-    if (mask := mask_of(source)) is not None:
+    mask = mask_of(source)
+    if mask is not None:
         target._keras_mask = mask
     return target
 
 
 def is_optional(symbolic_input: keras.KerasTensor) -> bool:
-    """Whether this was made by `keras.Input(optional=True)`."""
+    """Tell whether this was made by `keras.Input(optional=True)`."""
     return getattr(symbolic_input._keras_history.operation, "optional", False)
 
 
 def is_plain_variable(value: object) -> bool:
-    """Whether it has one handle, unlike a variable that is spread over devices."""
+    """Tell whether this is a variable with one handle, unlike one that is spread over devices."""
     return type(value).__name__ == "ResourceVariable"
 
 
 def split_text(layer: keras.layers.TextVectorization, strings: tf.Tensor) -> tf.RaggedTensor | tf.Tensor:
-    """The tokens as strings, before they are looked up, so that unknown words keep their spelling."""
+    """Return the tokens as strings, before they are looked up, so that unknown words keep their spelling."""
     return layer._preprocess(strings)
 
 
@@ -135,7 +136,7 @@ def was_called(layer: keras.Layer) -> bool:
 
 
 def runs_on_cudnn(layer: keras.layers.RNN) -> bool:
-    """Whether Keras gives this layer to cuDNN, on the devices of this process."""
+    """Tell whether Keras gives this layer to cuDNN, on the devices of this process."""
     if getattr(layer, "use_cudnn", False) not in ("auto", True) or layer.cell.recurrent_dropout:
         return False
     cell = layer.cell
@@ -149,12 +150,12 @@ def safe_mode(safe: bool) -> AbstractContextManager:
 
 
 def public_symbol(name: str) -> object:
-    """The class or function that Keras's files mean by a name such as "keras.layers.Dense", or None."""
+    """Return the class or function that Keras's files mean by a name such as "keras.layers.Dense", or None."""
     return get_symbol_from_name(name)
 
 
 def dataset_stages(dataset: tf.data.Dataset) -> set[str]:
-    """The names of the classes and operations that a tf.data pipeline is made of, such as "_ShuffleDataset"."""
+    """Return the names of the classes and operations in a tf.data pipeline, such as "_ShuffleDataset"."""
     names = {type(dataset).__name__}
     for wrapped in dataset._functions():  # those of map, interleave and the like
         graph = wrapped.function.graph.as_graph_def()
@@ -166,12 +167,12 @@ def dataset_stages(dataset: tf.data.Dataset) -> set[str]:
 
 
 def in_xla() -> bool:
-    """Whether the graph that is being built will be compiled by XLA."""
+    """Tell whether the graph that is being built will be compiled by XLA."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def cpu_kernels() -> str | None:
-    """The library behind convolutions on the CPU, "onednn" or "eigen", or None under XLA or with a GPU."""
+    """Name the library behind convolutions on the CPU, "onednn" or "eigen". Under XLA or with a GPU it is None."""
     if in_xla() or tf.config.list_logical_devices("GPU"):
         return None
     return "onednn" if _pywrap_util_port.IsMklEnabled() else "eigen"

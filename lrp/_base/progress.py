@@ -11,12 +11,15 @@ PATIENCE = 3.0  # seconds
 @contextmanager
 def progress_bar(total: int, description: str, show: bool | None = None) -> Iterator[Callable[[int], None]]:
     """Yield `advance(count)`. With `show=None`, the bar appears after a few seconds, in a terminal or a notebook."""
-    started, done, bar = time.monotonic(), 0, None
+    started = time.monotonic()
+    done = 0
+    bar = None
 
     def advance(count: int) -> None:
         nonlocal done, bar
         done += count
-        if bar is None and (show or (show is None and done < total and _worth_showing(started))):
+        is_wanted = (done < total and _worth_showing(started)) if show is None else show
+        if bar is None and is_wanted:
             from rich.console import Console
             from rich.progress import Progress
 

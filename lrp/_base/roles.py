@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Role:
-    """It is decided in one place, and the plan prints its `reason`."""
+    """A Role says what a part of the model is taken for. The plan prints its `reason`."""
 
     name: Literal["head", "mask", "gate", "attention", "preprocessing"]
     reason: str

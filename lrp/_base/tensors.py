@@ -11,12 +11,12 @@ Length: TypeAlias = Tensor
 
 
 def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
-    """The quotient, and 0 where the denominator is 0."""
+    """Return the quotient, and 0 where the denominator is 0."""
     return tf.math.divide_no_nan(numerator, denominator)
 
 
 def as_dtype(a: Tensor, dtype: tf.DType) -> Tensor:
-    """Even a cast that does nothing takes its time."""
+    """Cast a tensor only if it has another type, since even a cast that does nothing takes its time."""
     return a if tf.is_tensor(a) and a.dtype == dtype else tf.cast(a, dtype)
 
 
@@ -30,7 +30,8 @@ def negative(a: Tensor) -> Tensor:
 
 def add_bias(z: Tensor, b: Tensor) -> Tensor:
     # TensorFlow fuses BiasAdd into the product before it.
-    return tf.nn.bias_add(z, b) if b.shape.rank == 1 and z.shape.rank > 1 and b.shape[0] == z.shape[-1] else z + b
+    is_by_channel = b.shape.rank == 1 and z.shape.rank > 1 and b.shape[0] == z.shape[-1]
+    return tf.nn.bias_add(z, b) if is_by_channel else z + b
 
 
 def shape_of(a: Tensor) -> list[Length]:
@@ -40,13 +41,13 @@ def shape_of(a: Tensor) -> list[Length]:
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:
-    """A vector shaped to broadcast along one axis of a tensor of this rank."""
+    """Shape a vector so that it broadcasts along one axis of a tensor of this rank."""
     trailing = rank - 1 - axis % rank
     return tf.reshape(vector, [-1] + [1] * trailing) if trailing else vector
 
 
 def per_sample(reduce: Callable[..., Tensor], a: Tensor, samples: Tensor) -> Tensor:
-    """A statistic of each sample, broadcast to `a`, whose first axis may hold several rows per sample."""
+    """Return a statistic of each sample, broadcast to `a`, whose first axis may hold several rows per sample."""
     rows = tf.reshape(a, [samples, -1])
     return tf.reshape(tf.broadcast_to(reduce(rows, axis=1, keepdims=True), tf.shape(rows)), shape_of(a))
 
@@ -62,7 +63,7 @@ def unbroadcast(a: Tensor, like: Tensor) -> Tensor:
 def pull_back(
     function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], cotangents: Sequence[Tensor | None]
 ) -> list[Tensor]:
-    """The transpose of a function that is linear in `inputs` and returns a list, by TensorFlow's gradient kernels."""
+    """Apply the transpose of a function that is linear in `inputs` and returns a list, by its gradient."""
     inputs = [tf.identity(x) for x in inputs]  # one tensor may be several of the inputs
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(inputs)
@@ -76,7 +77,7 @@ def pull_back(
 
 
 def work_dtype(dtype: tf.DType) -> tf.DType:
-    """Half precision is too coarse for the divisions of LRP, so all of it is computed in float32."""
+    """Return the type to compute in. Half precision is too coarse for the divisions of LRP."""
     return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
 
 
@@ -85,5 +86,5 @@ def relevance_dtype(dtype: tf.DType) -> tf.DType:
 
 
 def zeros_for(x: Tensor) -> Tensor:
-    """No relevance, in the shape of x."""
+    """Return a relevance of 0 in the shape of x."""
     return tf.zeros(tf.shape(x), relevance_dtype(x.dtype))

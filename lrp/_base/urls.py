@@ -48,7 +48,7 @@ class SafeUrl(str):
         return self.removesuffix(f"?{HIDDEN}")
 
     def joined(self, tail: str) -> SafeUrl:
-        """This URL with more of a path at its end, such as a name from a listing."""
+        """Return this URL with more of a path at its end, such as a name from a listing."""
         whole = self.whole + tail
         if self.has_query:
             return SafeUrl.showing(self + tail, whole)
@@ -57,12 +57,12 @@ class SafeUrl(str):
         return SafeUrl.showing(_without_users(whole), whole)  # The question mark in `why?.png` starts no query.
 
     def censor(self, message: str) -> str:
-        """Another library's message, without the words that quote a hidden part of this URL, however it is escaped."""
+        """Return another library's message without the words that quote a hidden part of this URL, in any escape."""
         _, users, query = _split(self.whole)
         secrets = _pieces(" ".join([*users, query]))
 
         def censor_word(match: re.Match[str]) -> str:
-            word = shown(match[0])  # It may also be another URL, to which a server has redirected.
+            word = without_secrets(match[0])  # It may also be another URL, to which a server has redirected.
             pieces = _pieces(word)
             long_secrets = (secret for secret in secrets if len(secret) > 3)
             if secrets & pieces or any(secret in piece for secret in long_secrets for piece in pieces):
@@ -86,7 +86,7 @@ def is_url(path: object) -> bool:
 
 
 def was_url(path: object) -> bool:
-    """Whether this is a URL, or what is left of one that has been through `pathlib`."""
+    """Tell whether this is a URL, or what is left of one that has been through `pathlib`."""
     if not isinstance(path, str | os.PathLike):
         return False
     shortened = re.match(r"[\w:]{2,}:(?=[/\\])", str(os.fspath(path)))
@@ -101,8 +101,8 @@ def parse_url(url: str | os.PathLike) -> SafeUrl:
     return SafeUrl.showing(f"{visible}?{HIDDEN}" if query else visible, text)
 
 
-def shown(path: object) -> str:
-    """What a message may say of an argument that could be a URL. Anything else is only turned into a string."""
+def without_secrets(path: object) -> str:
+    """Return what a message may say of an argument that could be a URL. Anything else only becomes a string."""
     text = str(os.fspath(path) if isinstance(path, os.PathLike) else path)
     if isinstance(path, SafeUrl) or not re.search(_SCHEME, text):
         return text
@@ -110,7 +110,7 @@ def shown(path: object) -> str:
 
 
 def _split(url: str) -> tuple[str, list[str], str]:
-    """The part that may be shown, the user information of each link in a chain, and the query."""
+    """Return the part that may be shown, the user information of each link in a chain, and the query."""
     users = [match["user"] for match in _USER.finditer(url)]
     rest = _without_users(url)
     query = re.search(r"[?#].*" if _WEB.search(rest) else r"\?.*", rest, re.DOTALL)
@@ -124,5 +124,5 @@ def _without_users(url: str) -> str:
 
 
 def _pieces(text: str) -> set[str]:
-    """The runs of letters and digits, which are the same in every way of escaping a URL."""
+    """Return the runs of letters and digits, which are the same in every way of escaping a URL."""
     return set(re.findall(r"[^\W_]+", f"{text} {unquote(text)}".casefold()))

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._base.version import __version__
 from lrp._cli.flags import with_flags
 from lrp._cli.output import SOME_FAILED, complain, plain_errors, say
@@ -150,7 +150,7 @@ def export(
         passed_over = run_export(model, inputs, out, arguments, Caller(True, say, start_tensorflow, owns_process=True))
         maps = load(out, storage_options=arguments.storage_options)
         rows = "maps" if maps.attributes["explained"].get("top") else "samples"
-        say(f"{maps.done.sum():,} of {len(maps):,} {rows} are in {shown(out)}\n{passed_over}".strip())
+        say(f"{maps.done.sum():,} of {len(maps):,} {rows} are in {without_secrets(out)}\n{passed_over}".strip())
         if failures := failure_summary(maps):
             complain(failures)
             raise typer.Exit(SOME_FAILED)

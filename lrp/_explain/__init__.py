@@ -1,5 +1,6 @@
-"""The analyzer: it checks what users pass, keeps traces, and walks each batch back to the inputs."""
+"""The door to the engine: check a question once, turn the user's data into tensors, run batches, and return maps."""
 
-from lrp._explain.analyzer import Analyzer, by_gradients, class_axis, explain, options_of, samples_per_batch
+from lrp._explain.analyzer import Analyzer, explain, job_of, options_of
+from lrp._explain.question import Question
 
-__all__ = ["Analyzer", "by_gradients", "class_axis", "explain", "options_of", "samples_per_batch"]
+__all__ = ["Analyzer", "Question", "explain", "job_of", "options_of"]

@@ -1,49 +1,44 @@
-"""`Analyzer` and `explain`."""
+"""The two ways in which users ask for a map: an `Analyzer`, and the function `explain`."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import ParamSpec, TypedDict, TypeVar
 
 import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrp import presets
 from lrp._base import backend
 from lrp._base.errors import Error, explained
-from lrp._base.kinds import HEADS, Kind
+from lrp._base.kinds import HEADS
 from lrp._base.nest import Nest
-from lrp._base.urls import shown
 from lrp._engine.plan.build import Choices
+from lrp._engine.plan.meaning import describe_meaning
 from lrp._engine.plan.plan import Plan
-from lrp._engine.plan.selectors import RuleTable, check_table
-from lrp._explain import batches, gradients, heads, inputs
+from lrp._explain import inputs, keywords
 from lrp._explain.adapters.generation import generate
 from lrp._explain.job import Job
-from lrp._explain.request import Condition, Position, Question, names_in
+from lrp._explain.keywords import ChannelsByLayer, Position, Target
+from lrp._explain.question import Question
+from lrp._explain.rule_tables import Rules, rule_tables
 from lrp._explain.traces import Traces
 from lrp._io.models import from_tf_keras
 from lrp._results import Explanation, Generation, Ledger
-from lrp.rules import Rule, Start, Uniform, Z
-from lrp.rules._json import StepName
-from lrp.rules._start import START
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-Rules = Rule | RuleTable | Plan | str | Sequence["Rules"]
+_Parameters = ParamSpec("_Parameters")
+_Answer = TypeVar("_Answer")
 _FAULT = "Check that the model runs on x. If it does, this is a fault in lrp: please report it with the traceback."
 
 
-def _with_our_errors(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def _with_our_errors(method: Callable[_Parameters, _Answer]) -> Callable[_Parameters, _Answer]:
     return explained(f"Analyzer.{method.__name__}", _FAULT)(method)
 
 
 class Analyzer:
-    """Explains one model with one choice of rules. It compiles once it has been used a few times.
+    """An Analyzer explains one model with one choice of rules. It compiles once it has been used a few times.
 
     It reads the model's current weights, leaves the model as it is, and may be called from several threads.
 
@@ -72,15 +67,18 @@ class Analyzer:
         jit_compile: bool = False,
     ) -> None:
         backend.require_tensorflow()
-        if not isinstance(model := from_tf_keras(model), keras.Layer):
+        model = from_tf_keras(model)
+        if not isinstance(model, keras.Layer):
             raise Error(f"The model is a {type(model).__name__}, not a Keras 3 model. Open a file with lrp.load_model.")
         if head not in (None, *HEADS):
             raise Error(f"head is {head!r}. Pass one of {', '.join(map(repr, HEADS))}, or leave it out.")
         if preprocess not in (None, True, False):
             raise Error(f"preprocess is {preprocess!r}. Pass True or False, or leave it out.")
-        tables = _tables("auto" if rules is None else rules)
-        self._traces = Traces(model, Choices(tables, head, None if masks is None else names_in("masks", masks)))
-        self._preprocess, self._jit_compile = preprocess, jit_compile
+        tables = rule_tables("auto" if rules is None else rules)
+        mask_names = None if masks is None else keywords.checked_names("masks", masks)
+        self._traces = Traces(model, Choices(tables, head, mask_names))
+        self._preprocess = preprocess
+        self._jit_compile = jit_compile
 
     def __reduce__(self) -> tuple[object, ...]:
         return partial(Analyzer, **options_of(self)), (self.model,)
@@ -91,18 +89,22 @@ class Analyzer:
 
     @_with_our_errors
     def plan(self, x: Nest = None, *, output: str | int | None = None) -> Plan:
-        """Every step, its rule, and why it got that rule. `x` is optional if the model declares its input's shape."""
+        """List every step, its rule, and why it got that rule.
+
+        `x` is optional if the model declares its input's shape.
+        """
+        question = Question.of(output=output)
         if x is None:  # the placeholder is shaped as the model takes it, after any preprocessor
-            job = Job(self._traces, inputs.placeholder(self.model), Question(output=output), preprocess=False)
+            job = Job(self._traces, inputs.placeholder(self.model), question, preprocess=False, jit_compile=False)
         else:
-            job = self._job(x, output=output)
-        return job.program.plan(heads.describe(job.program, job.meaning))
+            job = job_of(self, x, question)
+        return job.program.plan(describe_meaning(job.program))
 
     @_with_our_errors
     def explain(
         self,
         x: Nest,
-        target: ArrayLike | None = None,
+        target: Target = None,
         *,
         contrast: bool = False,
         weights: ArrayLike | None = None,
@@ -112,16 +114,17 @@ class Analyzer:
         baseline: Nest = None,
         background: Nest = None,
         layers: Sequence[str] | None = None,
-        condition: Condition = None,
+        condition: ChannelsByLayer = None,
         shifts: int = 1,
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> Explanation:
-        """The relevance of each input value for one output of the model, before any final softmax or sigmoid.
+        """Return the relevance of each input value for one output of the model, before any final softmax or sigmoid.
 
         Args:
             x: a batch as the model takes it (an array or tensor, or a list or dict of them), a DataFrame, or strings.
-            target: the class, or one per sample. The default is each sample's predicted class.
+            target: the class, or one per sample; by default each sample's predicted class. Or another kind of
+                question from `lrp.targets`.
             contrast: explain the target's logit minus those of the other classes, weighted by their softmax.
             weights: in place of `target`, an array shaped like the output. Relevance starts at weights × output.
             output: the name or index of the output, where the model has several.
@@ -136,7 +139,22 @@ class Analyzer:
             batch_size: how many samples to compute at once. The default suits the size of the model.
             progress: whether to show a progress bar. By default one appears on long work.
         """
-        return self._job(**_given(locals())).explanations(self._jit_compile)[0]
+        question = Question.of(
+            target,
+            contrast=contrast,
+            weights=weights,
+            output=output,
+            position=position,
+            region=region,
+            baseline=baseline,
+            background=background,
+            layers=layers,
+            condition=condition,
+            shifts=shifts,
+            batch_size=batch_size,
+            progress=progress,
+        )
+        return job_of(self, x, question).explanation()
 
     @_with_our_errors
     def explain_classes(
@@ -151,13 +169,24 @@ class Analyzer:
         baseline: Nest = None,
         background: Nest = None,
         layers: Sequence[str] | None = None,
-        condition: Condition = None,
+        condition: ChannelsByLayer = None,
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> dict[int, Explanation]:
-        """An explanation of all samples for each class, from one forward pass. The options are those of `explain`."""
-        classes = list(classes) if isinstance(classes, Iterable) else [classes]
-        return {int(each.target[0]): each for each in self._job(**_given(locals())).explanations(self._jit_compile)}
+        """Explain all samples for each of the classes, from one forward pass. The options are those of `explain`."""
+        question = Question.of(
+            contrast=contrast,
+            output=output,
+            position=position,
+            region=region,
+            baseline=baseline,
+            background=background,
+            layers=layers,
+            condition=condition,
+            batch_size=batch_size,
+            progress=progress,
+        )
+        return job_of(self, x, question).explanations_by_class(keywords.checked_classes(classes))
 
     @_with_our_errors
     def explain_concepts(
@@ -165,7 +194,7 @@ class Analyzer:
         x: Nest,
         layer: str,
         channels: Iterable[int],
-        target: ArrayLike | None = None,
+        target: Target = None,
         *,
         contrast: bool = False,
         weights: ArrayLike | None = None,
@@ -178,14 +207,24 @@ class Analyzer:
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> dict[int, Explanation]:
-        """For each channel, `explain(x, target, condition={layer: [channel]})`, with one walk down to that layer."""
-        options = _given(locals(), "layer", "channels")
+        """Return `explain(x, target, condition={layer: [channel]})` for each channel, from one walk to that layer."""
         if not isinstance(layer, str):
             raise Error(f"layer is {layer!r:.80}. Pass the name of one layer, such as layer.name.")
-        job = self._job(
-            **options, condition={layer: list(channels) if np.iterable(channels) else [channels]}, concepts=True
+        question = Question.of(
+            target,
+            contrast=contrast,
+            weights=weights,
+            output=output,
+            position=position,
+            region=region,
+            baseline=baseline,
+            background=background,
+            layers=layers,
+            condition={layer: list(channels) if np.iterable(channels) else [channels]},
+            batch_size=batch_size,
+            progress=progress,
         )
-        return dict(zip(job.request.channels[layer].tolist(), job.explanations(self._jit_compile), strict=True))
+        return job_of(self, x, question).explanations_by_channel()
 
     @_with_our_errors
     def explain_generation(self, prompt: str, tokens: int = 20, *, contrast: bool = True) -> Generation:
@@ -200,7 +239,7 @@ class Analyzer:
     def audit(
         self,
         x: Nest,
-        target: ArrayLike | None = None,
+        target: Target = None,
         *,
         contrast: bool = False,
         weights: ArrayLike | None = None,
@@ -210,24 +249,35 @@ class Analyzer:
         baseline: Nest = None,
         background: Nest = None,
         layers: Sequence[str] | None = None,
-        condition: Condition = None,
+        condition: ChannelsByLayer = None,
         batch_size: int | None = None,
         progress: bool | None = None,
     ) -> Ledger:
-        """Where the relevance went, step by step. The arguments are as in `explain`. It works sample by sample.
+        """Show where the relevance went, step by step. The arguments are as in `explain`. It works sample by sample.
 
         With references, the ledger's score is the difference from theirs.
         """
-        return self._job(**_given(locals()), audit=True).ledger(self._jit_compile)
-
-    def _job(self, x: Nest, **options: Any) -> Job:
-        return Job(self._traces, x, Question(**options), self._preprocess)
+        question = Question.of(
+            target,
+            contrast=contrast,
+            weights=weights,
+            output=output,
+            position=position,
+            region=region,
+            baseline=baseline,
+            background=background,
+            layers=layers,
+            condition=condition,
+            batch_size=batch_size,
+            progress=progress,
+        )
+        return job_of(self, x, question).ledger()
 
 
 def explain(
     model: keras.Model,
     x: Nest,
-    target: ArrayLike | None = None,
+    target: Target = None,
     rules: Rules | None = None,
     *,
     head: str | None = None,
@@ -241,85 +291,65 @@ def explain(
     baseline: Nest = None,
     background: Nest = None,
     layers: Sequence[str] | None = None,
-    condition: Condition = None,
+    condition: ChannelsByLayer = None,
     shifts: int = 1,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> Explanation:
-    """The relevance of each input value for one output of the model. It is short for `Analyzer(...).explain(...)`.
+    """Return the relevance of each input value for one output of the model.
 
+    This is short for `Analyzer(...).explain(...)`.
     Calls share their work for as long as the model, and all that its code reads, stays the same.
 
     Args:
     """
-    options = _given(locals(), "model", "rules", "head", "masks", "preprocess")
-    return Analyzer(model, rules, head=head, masks=masks, preprocess=preprocess).explain(**options)
+    analyzer = Analyzer(model, rules, head=head, masks=masks, preprocess=preprocess)
+    return analyzer.explain(
+        x,
+        target,
+        contrast=contrast,
+        weights=weights,
+        output=output,
+        position=position,
+        region=region,
+        baseline=baseline,
+        background=background,
+        layers=layers,
+        condition=condition,
+        shifts=shifts,
+        batch_size=batch_size,
+        progress=progress,
+    )
 
 
 def _arguments_in(documented: object) -> str:
+    """Return the lines of a docstring on the arguments that `explain` has too."""
     return (inspect.getdoc(documented) or "").partition("Args:")[2].partition("\n    jit_compile")[0]
 
 
 explain.__doc__ = (inspect.getdoc(explain) or "") + _arguments_in(Analyzer) + _arguments_in(Analyzer.explain)
 
 
-def _given(arguments: dict[str, Any], *but: str) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name not in ("self", *but)}
+def job_of(analyzer: Analyzer, x: Nest, question: Question) -> Job:
+    """Begin to answer a question. The export, the metrics and the concepts come in here too."""
+    return Job(analyzer._traces, x, question, analyzer._preprocess, analyzer._jit_compile)
 
 
-def options_of(analyzer: Analyzer) -> dict[str, Any]:
-    """The arguments that make the same analyzer for another copy of the model."""
-    return {**vars(analyzer._traces.choices), "preprocess": analyzer._preprocess, "jit_compile": analyzer._jit_compile}
+class AnalyzerOptions(TypedDict):
+    rules: Rules
+    head: str | None
+    masks: Sequence[str] | None
+    preprocess: bool | None
+    jit_compile: bool
 
 
-def job_of(analyzer: Analyzer, x: Nest, **options: Any) -> Job:
-    return analyzer._job(x, **options)
-
-
-def by_gradients(model: keras.Model, name: str, baseline: Nest, **options: Any) -> Callable[..., Explanation] | None:
-    """The gradient method of this name, if there is one, as a function `(x, target)`."""
-    if (method := gradients.METHODS.get(name)) is None:
-        return None
-    analyzer = Analyzer(model, [{Kind.PRODUCT: Uniform()}, Z()])  # under which every step is reached
-    options |= {"baseline": baseline if method is gradients.IntegratedGradients else None, "progress": False}
-
-    @explained(name, "Check that TensorFlow can take the gradient of the model, or leave this method out.")
-    def explain(x: Nest, target: ArrayLike | None) -> Explanation:
-        return replace(analyzer._job(x, target=target, **options).explanations(False, method)[0], rules={})
-
-    return explain
-
-
-def class_axis(analyzer: Analyzer, x: Nest, output: str | int | None) -> int:
-    return analyzer._job(x, output=output).program.class_axis
-
-
-def samples_per_batch(analyzer: Analyzer, x: Nest, output: str | int | None, asked: int | None) -> int:
-    """How many samples like the first of x it explains at once, if there are many."""
-    job = analyzer._job(x, output=output)
-    many = replace(job.batch, arrays=[np.broadcast_to(x[:1], (2**16, *x.shape[1:])) for x in job.batch.arrays])
-    return batches.batch_size(job.traced, many, job.request.mode, asked)
-
-
-@cache
-def _preset(name: str) -> RuleTable:
-    return getattr(presets, name)()
-
-
-def _tables(rules: Rules) -> list[RuleTable]:
-    if isinstance(rules, list | tuple):
-        return [table for item in rules for table in _tables(item)]
-    if isinstance(rules, str):
-        if rules not in presets.__all__:
-            raise Error(f"There is no preset named {shown(rules)!r}. Use one of {', '.join(presets.__all__)}.")
-        return [_preset(rules)]
-    if isinstance(rules, Plan):
-        return [{StepName(name): rule for name, rule in rules.rules.items()}]
-    if isinstance(rules, Start):
-        return [{START: rules}]
-    table = dict.fromkeys((Kind.CONV, Kind.DENSE), rules) if isinstance(rules, Rule) else rules
-    if not isinstance(table, Mapping):
-        fix = f"Call it: {rules.__name__}()." if hasattr(rules, "__name__") else "Pass one of those."
-        raise Error(f"rules is {rules!r}, not a rule, a dict of rules, a preset's name or a list of these. {fix}")
-    check_table(table)
-    return [dict(table)]
+def options_of(analyzer: Analyzer) -> AnalyzerOptions:
+    """Return the arguments that make the same analyzer for another copy of the model."""
+    choices = analyzer._traces.choices
+    return AnalyzerOptions(
+        rules=choices.rules,
+        head=choices.head,
+        masks=choices.masks,
+        preprocess=analyzer._preprocess,
+        jit_compile=analyzer._jit_compile,
+    )

@@ -1,187 +1,159 @@
-"""The forward pass and the walk as one function. Targets, positions and channels are its arguments."""
+"""Run `propagate` on arrays: operation by operation at first, and compiled once that pays."""
 
 from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, relevance_dtype
+from lrp._base import nest
+from lrp._base.tensors import Tensor
 from lrp._engine.graph.primitives import Recurrent
-from lrp._engine.graph.run import Run
-from lrp._engine.plan.build import Program
-from lrp._engine.trace.check import check_sizes
-from lrp._explain import checks, hidden, ids, input_warnings
-from lrp._explain.differences import DifferenceWalk
-from lrp._explain.level import level
-from lrp._explain.start import Start
-from lrp._explain.walk import Arrived, Walk, forward, steps_below
+from lrp._engine.plan.program import Program
+from lrp._engine.propagate import Extras, propagate
+from lrp._engine.result import Result
+from lrp._engine.trace import functions
+from lrp._engine.walk import hidden_layers
+from lrp.targets._objective import Objective, arrays_of, weights_and_target, with_arrays
+from lrp.targets._outputs import Outputs, classes_last
 
 # Compiling takes as long as ten or more runs without it, so the first few runs go operation by operation.
 EAGER_RUNS = 2
-_WAYS_PER_RUN = 20  # classes or concepts that count as one run
+_WALKS_PER_RUN = 20  # classes or concepts that count as one run
 _MOST_EAGER_STEPS = 100  # of a recurrent layer, whose compiled loop takes no longer to build for more of them
 
 
-@dataclass(frozen=True)
-class Mode:
-    """The part of a request that changes the graph."""
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """Arguments holds what `propagate` takes for one batch, with arrays in the place of tensors."""
 
-    start: Literal["position", "region", "predicted", "weights"] = "position"
-    compared: bool = False  # with references
-    classes: bool = False
-    concepts: bool = False
-    audit: bool = False
-    layers: tuple[str, ...] = ()
-    conditions: tuple[str, ...] = ()
-    summary: bool = False  # the layers are summed over their positions, and the model's verdict follows them
+    inputs: list[np.ndarray]
+    objective: Objective
+    reference: list[np.ndarray] | None
+    condition: Mapping[str, np.ndarray]
+    classes: np.ndarray | None
 
-    @property
-    def several(self) -> bool:
-        return self.classes or self.concepts
+    def arrays(self) -> list[np.ndarray]:
+        classes = [] if self.classes is None else [self.classes]
+        return [*self.inputs, *arrays_of(self.objective), *(self.reference or []), *self.condition.values(), *classes]
+
+    def with_arrays(self, arrays: list[Tensor]) -> Arguments:
+        """Return arguments of the same form that hold these, which are in the order of `arrays()`."""
+        remaining = iter(arrays)
+        return Arguments(
+            inputs=[next(remaining) for _ in self.inputs],
+            objective=with_arrays(self.objective, lambda _: next(remaining)),
+            reference=None if self.reference is None else [next(remaining) for _ in self.reference],
+            condition={name: next(remaining) for name in self.condition},
+            classes=None if self.classes is None else next(remaining),
+        )
+
+    def specs(self, program: Program) -> list[tf.TensorSpec]:
+        """Return the type and shape of each of `arrays()`, for all batches that one compiled function takes."""
+        of_inputs = [tf.TensorSpec(value.shape, value.dtype) for value in program.graph.inputs]
+        of_reference = [] if self.reference is None else of_inputs
+        vectors = len(self.condition) + (self.classes is not None)
+        return [*of_inputs, *_specs_of(self.objective), *of_reference, *[tf.TensorSpec([None], tf.int32)] * vectors]
+
+
+def kind_of_question(program: Program, arguments: Arguments, extras: Extras) -> Hashable:
+    """Return a key that is equal for the questions that one compiled function answers.
+
+    Targets, positions and channels are arguments of that function, so they are not in the key.
+    """
+    objective = arguments.objective
+    if objective.runs_users_code:
+        operations: Hashable = _digest(program, objective), objective.explains_one_logit
+    else:
+        operations = with_arrays(objective, lambda _: None)
+    has_reference = arguments.reference is not None
+    has_classes = arguments.classes is not None
+    return operations, tuple(_specs_of(objective)), has_reference, tuple(arguments.condition), has_classes, extras
 
 
 class Compiled:
-    """Takes the inputs and any references, then the weights or the target, place and contrast, then the channels.
+    """A Compiled answers one kind of question about one program, batch after batch.
 
-    Returns the logits' shape and the sizes of the `stabilised` steps or, with references, of the scores' terms. Then
-    come the score, the target, the references' score, the accounts, and the relevance of the inputs and of the layers.
-    For several classes or concepts, the latter gain a leading axis.
+    Args:
+        example: arguments of that kind.
     """
 
-    adds_up = True  # against references, to score - base
-
-    def __init__(self, program: Program, mode: Mode, head: str, jit_compile: bool) -> None:
-        self.program, self.mode, self.head, self.jit_compile = program, mode, head, jit_compile
-        self.layers = {name: hidden.outputs_of(program, name, "layers=") for name in mode.layers}
-        self.conditions = hidden.conditions(program, mode.conditions)
-        self.stabilised = [] if mode.compared else input_warnings.stabilised(program)
-        self.starts_apart = program.start.apart and not mode.compared and mode.start != "weights"
-        self.lookups = ids.lookups(program.graph)
-        self.fitting: dict[object, int] = {}  # by the shapes of a sample, the batch size since memory ran out
-        self.wanted = [*program.graph.inputs, *keras.tree.flatten(list(self.layers.values()))]
-
-        logits = program.graph.output
-        self.specs = [tf.TensorSpec(value.shape, value.dtype) for value in program.graph.inputs] * (1 + mode.compared)
-        self._first_choice = len(self.specs)
-        if mode.start == "weights":
-            self.specs.append(tf.TensorSpec([None] * logits.shape.rank, logits.dtype))
-        else:
-            axes = max(logits.shape.rank - 2, 0)
-            place = ([None, axes], tf.int32) if mode.start == "position" else ([None] * (1 + axes), tf.bool)
-            self.specs += [tf.TensorSpec([None], tf.int32), tf.TensorSpec(*place), tf.TensorSpec([], tf.bool)]
-        self.specs += [tf.TensorSpec([None], tf.int32)] * len(self.conditions)
+    def __init__(self, program: Program, example: Arguments, extras: Extras, jit_compile: bool) -> None:
+        self._program = program
+        self._extras = extras
+        self._jit_compile = jit_compile
+        self._specs = example.specs(program)
+        self._form = example.with_arrays(self._specs)  # which holds on to none of the user's data
+        for name in extras.layers:
+            hidden_layers.outputs_of(program, name, "layers=")  # a wrong name fails before the model runs
+        self.conditions = hidden_layers.conditions(program, tuple(example.condition))
 
         # A user's function that cannot be compiled must fail at once, and not in the third batch.
-        at_once = jit_compile or program.runs_users_code or _has_long_loop(program)
-        self._eager_runs = 0 if at_once else EAGER_RUNS
+        runs_users_code = program.runs_users_code or example.objective.runs_users_code
+        at_once = jit_compile or runs_users_code or _has_long_loop(program)
+        self._eager_runs_left = 0 if at_once else EAGER_RUNS
         self._compiling = threading.Lock()
-        self._function: Callable[..., list[Tensor]] | None = None
+        self._function: Callable[..., Result] | None = None
 
-    def __call__(self, *arrays: Tensor) -> list[np.ndarray]:
-        ways = np.size(arrays[-1 if self.mode.concepts else self._first_choice]) if self.mode.several else 1
-        self._eager_runs -= math.ceil(ways / _WAYS_PER_RUN)
-        if self._eager_runs < 0 and self._function is None:
-            with self._compiling:
-                function = tf.function(self._run, autograph=False, jit_compile=self.jit_compile or None)
-                self._function = self._function or function.get_concrete_function(*self.specs)
-        tensors = (tf.constant(array, spec.dtype) for array, spec in zip(arrays, self.specs, strict=True))
-        results = [result.numpy() for result in (self._function or self._run)(*tensors)]
-        for node in self.lookups:
-            ids.check(node, results.pop(0))
-        return results
+    def __call__(self, arguments: Arguments) -> Result:
+        """Return the result of one batch, with arrays in the place of tensors."""
+        self._eager_runs_left -= math.ceil(self._walks(arguments) / _WALKS_PER_RUN)
+        if self._eager_runs_left < 0:
+            self._compile()
+        tensors = [tf.constant(array, spec.dtype) for array, spec in zip(arguments.arrays(), self._specs, strict=True)]
+        return as_arrays((self._function or self._propagate)(*tensors))
 
-    def _run(self, *arguments: Tensor) -> list[Tensor]:
-        program, mode, graph, at = self.program, self.mode, self.program.graph, self._first_choice
-        run = Run(graph, dict(zip(graph.inputs, arguments, strict=False)))
-        samples = run.samples
-        if program.needs_samples_alone:  # then even a batch of a fixed size holds only copies of one
-            run.samples = 1
-        chosen = arguments[at : at + (1 if mode.start == "weights" else 3)]
-        channels = dict(zip(self.conditions, arguments[at + len(chosen) :], strict=True))
-        check_sizes(run)
-        logits = run[graph.output] if mode.compared else forward(program, run)
-        written = run[graph.head.written] if graph.head and mode.start != "weights" else logits
-        start = Start(logits, written, program.class_axis, self.head)
-        outputs = (run[program.reached[step].rectified or step.node.output] for step in self.stabilised)
-        sizes = tf.convert_to_tensor(list(map(input_warnings.rough_size, outputs)), tf.float32)
+    def _compile(self) -> None:
+        with self._compiling:
+            if self._function is None:
+                function = tf.function(self._propagate, autograph=False, jit_compile=self._jit_compile or None)
+                self._function = function.get_concrete_function(*self._specs)
 
-        lower, upper, runs = list(program.reached), [], [run]
-        walk: Walk | DifferenceWalk
-        if mode.compared:
-            reference = Run(graph, dict(zip(graph.inputs, arguments[at // 2 : at], strict=True)))
-            walk, before = DifferenceWalk(program, run, reference, self.wanted, mode.audit), reference[graph.output]
-            runs.append(reference)
-            sizes = tf.stack([checks.size_of_terms(each) for each in runs])
-        else:
-            run.level = level(program, run, start)
-            if self.starts_apart:
-                contrast = chosen[2]
-                run.starts_apart = ~contrast
-            if mode.concepts:
-                lower = steps_below(program, self.conditions[0].values)
-                upper = [step for step in program.reached if step not in lower]
-            walk, before = Walk(program, run, self.wanted, lower if mode.several else (), mode.audit), None
+    def _propagate(self, *tensors: Tensor) -> Result:
+        arguments = self._form.with_arrays(list(tensors))
+        return propagate(
+            self._program,
+            arguments.inputs,
+            arguments.objective,
+            reference=arguments.reference,
+            condition=arguments.condition,
+            classes=arguments.classes,
+            extras=self._extras,
+        )
 
-        def begin(target: Tensor) -> tuple[list[Tensor], Arrived]:
-            weights, target = self._weights(start, samples, target, chosen)
-            axes = range(1, logits.shape.rank)
-            score = tf.reduce_sum(tf.math.multiply_no_nan(logits, weights), axes)  # a masked logit may be −∞
-            base = 0 * score if before is None else tf.reduce_sum(tf.math.multiply_no_nan(before, weights), axes)
-            weights = start.apart(weights) if self.starts_apart else weights
-            arrived = {
-                graph.output: [weights if mode.compared else tf.math.multiply_no_nan(run[graph.output], weights)]
-            }
-            return [score, target, base], walk.down(upper, arrived, channels) if upper else arrived
+    def _walks(self, arguments: Arguments) -> int:
+        if arguments.classes is not None:
+            return len(arguments.classes)
+        return sum(map(len, arguments.condition.values())) if self._extras.concepts else 1
 
-        def finish(scores: list[Tensor], arrived: Arrived, kept: dict[hidden.Condition, Tensor]) -> list[Tensor]:
-            maps = walk.wanted(walk.down(lower, arrived, kept), kept)
-            return [*scores, tf.convert_to_tensor(walk.accounts or [], tf.float64), *maps]
 
-        def for_each(function: Callable[[Tensor], list[Tensor]], items: Tensor) -> list[Tensor]:
-            if tf.executing_eagerly():  # where `map_fn` would first rewrite our source
-                return [tf.stack(parts) for parts in zip(*map(function, items), strict=True)]
-            dtypes = [
-                logits.dtype,
-                tf.int32,
-                logits.dtype,
-                tf.float64,
-                *(relevance_dtype(value.dtype) for value in self.wanted),
-            ]
-            return tf.map_fn(function, items, fn_output_signature=dtypes, parallel_iterations=1)
+def as_arrays(result: Result) -> Result:
+    return nest.apply(lambda tensor: None if tensor is None else tensor.numpy(), result)
 
-        if mode.classes:
-            results = for_each(lambda target: finish(*begin(target), channels), chosen[0])
-        elif mode.concepts:
-            above = begin(chosen[0])
-            results = for_each(lambda channel: finish(*above, {self.conditions[0]: channel[None]}), arguments[-1])
-        else:
-            results = finish(*begin(chosen[0]), channels)
-        if mode.summary:
-            for place, value in enumerate(self.wanted[len(graph.inputs) :], 4 + len(graph.inputs)):
-                results[place] = hidden.by_channel(graph, value, results[place])
-            results += [start.verdict(chosen[1])] if mode.start == "position" else []
-        looked_up = (tf.concat([ids.extremes(each, node) for each in runs], 0) for node in self.lookups)
-        return [*looked_up, tf.shape(logits), sizes, *results]
 
-    def _weights(
-        self, start: Start, samples: Tensor, target: Tensor, chosen: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Of the logits, and the class of each sample."""
-        if self.mode.start == "weights":
-            return chosen[0], tf.fill([samples], -1)
-        target, (place, contrast) = tf.broadcast_to(target, [samples]), chosen[1:]
-        if self.mode.start == "position":
-            return start.at_position(target, place, contrast)
-        return start.in_region(target, place if self.mode.start == "region" else None, contrast)
+def _specs_of(objective: Objective) -> list[tf.TensorSpec]:
+    return [tf.TensorSpec([None] * array.ndim, array.dtype) for array in arrays_of(objective)]
+
+
+def _digest(program: Program, objective: Objective) -> bytes:
+    """Hash the operations and constants that the objective makes now, which shows any change in what it reads."""
+
+    def start(logits: Tensor, values: Tensor, *arrays: Tensor) -> tuple[Tensor, Tensor]:
+        remaining = iter(arrays)
+        outputs = Outputs(
+            classes_last(logits, program.class_axis), classes_last(values, program.class_axis), program.meaning.head
+        )
+        return weights_and_target(with_arrays(objective, lambda _: next(remaining)), outputs)
+
+    output = tf.TensorSpec(program.graph.output.shape, program.graph.output.dtype)
+    traced = tf.function(start, autograph=False).get_concrete_function(output, output, *_specs_of(objective))
+    return functions.digest(traced)
 
 
 def _has_long_loop(program: Program) -> bool:
-    lengths = (node.inputs[0].shape[1] for node in program.graph.nodes() if isinstance(node.op, Recurrent))
+    lengths = [node.inputs[0].shape[1] for node in program.graph.nodes() if isinstance(node.op, Recurrent)]
     return any(length is None or length > _MOST_EAGER_STEPS for length in lengths)

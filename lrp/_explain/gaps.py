@@ -1,4 +1,4 @@
-"""NaN and infinity in an input. They are explained where the model fills them in before any rule would read them."""
+"""Check NaN and infinity in an input. They are allowed where the model fills them in before a rule would read them."""
 
 import numpy as np
 
@@ -6,20 +6,21 @@ from lrp._base.errors import Error
 from lrp._engine.graph import operations as ops
 from lrp._engine.graph.graph import Node, Value, live
 from lrp._engine.graph.run import Run
-from lrp._engine.plan.build import Program
-from lrp._explain.inputs import Batch
+from lrp._engine.plan.program import Program
+from lrp._explain.inputs import Inputs
 
 _CELL_BY_CELL = ops.Elementwise | ops.Move | ops.Fill
 _DROP_NAN = ("MulNoNan", "DivNoNan")
 
 
-def check(program: Program, batch: Batch, arrays: list[np.ndarray]) -> None:
-    """`arrays` are some rows of the batch."""
+def check(program: Program, inputs: Inputs, arrays: list[np.ndarray]) -> None:
+    """Refuse gaps that the model does not fill in. `arrays` are some rows of the inputs."""
     for place, x in enumerate(arrays):
         if x.dtype.kind != "f" or np.isfinite(x).all():
             continue
-        if reader := _first_reader(program, Run.on(program.graph, arrays), program.graph.inputs[place]):
-            part = batch.about(place, ~np.isfinite(x))
+        reader = _first_reader(program, Run.on(program.graph, arrays), program.graph.inputs[place])
+        if reader:
+            part = inputs.name_of_part(place, ~np.isfinite(x))
             raise Error(
                 f"{part} has NaN or infinite values, and {reader} gets them before anything fills them "
                 "in. Replace them with finite ones, or let the model do that first, as with keras.ops.nan_to_num."
@@ -27,22 +28,26 @@ def check(program: Program, batch: Batch, arrays: list[np.ndarray]) -> None:
 
 
 def _first_reader(program: Program, run: Run, given: Value) -> str | None:
-    """What needs a number where this input has a gap, if anything does."""
-    graph, with_gaps = program.graph, {given}
-    ruled = {node for step in program.reached if program.rows[step].rule for node in (step.node, *step.absorbed)}
+    """Name the first thing that needs a number where this input has a gap, if anything does."""
+    graph = program.graph
+    with_gaps = {given}
+    with_rules: set[Node] = set()
+    for step in program.reached:
+        if program.rows[step].rule:
+            with_rules.update([step.node, *step.absorbed])
     for node in graph.nodes():
         if with_gaps.isdisjoint(node.inputs) or isinstance(node.op, ops.ShapeOf):
             continue
         if not isinstance(node.op, _CELL_BY_CELL) or _hides_gaps(run, node, with_gaps):
             return _name(node)
         with_gaps.update(y for y in node.outputs if y.dtype.is_floating and not np.isfinite(run[y]).all())
-        if node in ruled and node.output in with_gaps:
+        if node in with_rules and node.output in with_gaps:
             return _name(node)
     return "the output" if graph.output in with_gaps else None
 
 
 def _hides_gaps(run: Run, node: Node, with_gaps: set[Value]) -> bool:
-    """Whether this makes a number of NaN by the whim of a device, as a ReLU or a cast may, and not by a test."""
+    """Tell whether a node turns NaN into a number on some devices only, as a ReLU or a cast may, and not by a test."""
     y = node.output
     if isinstance(node.op, ops.Move | ops.Fill) or y.dtype.is_bool or node.op.name in _DROP_NAN:
         return False

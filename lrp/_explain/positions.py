@@ -1,33 +1,35 @@
-"""Positions in padded sequences, which are counted back from each sample's last real step."""
+"""Find positions in padded sequences, where they are counted back from each sample's last real step."""
 
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._explain.inputs import Batch
-from lrp._explain.traces import Traced
+from lrp._explain.inputs import Inputs
+from lrp._explain.traced import Traced
 
 
-def among_real_steps(traced: Traced, batch: Batch, positions: np.ndarray, size: int) -> np.ndarray:
-    """The positions, one for each sample, with no padding counted or pointed at. `size` samples fit in a batch."""
-    program = traced.program
-    if program.padding is None:
+def among_real_steps(traced: Traced, inputs: Inputs, positions: np.ndarray, batch_size: int) -> np.ndarray:
+    """Return each sample's position counted from its start, and refuse one that points at padding."""
+    padding = traced.program.padding
+    if padding is None:
         return positions
-    real = np.concatenate(list(traced.evaluate(program.padding.mask, batch, size))) != 0
-    if real.all() or len(real) != len(batch):
+    is_real = np.concatenate(list(traced.evaluate(padding.mask, inputs, batch_size))) != 0
+    if is_real.all() or len(is_real) != len(inputs):
         return positions
 
-    if not program.padding.certain or real.shape[1] != _output_length(traced, batch):
-        if (unclear := (positions < 0) & ~real[:, -1]).any():
-            raise Error(
-                f"position= counts from the end, but sample {unclear.argmax()} ends in padding, and it is not clear "
-                "which of the output's positions belong to that. Count from the start, with a position for each sample."
-            )
-        return positions
-    return np.array([_real_step(*each) for each in zip(range(len(batch)), positions, real, strict=True)], np.int32)
+    if padding.certain and is_real.shape[1] == _output_length(traced, inputs):
+        steps = [_real_step(sample, positions[sample], is_real[sample]) for sample in range(len(inputs))]
+        return np.array(steps, np.int32)
+    is_unclear = (positions < 0) & ~is_real[:, -1]
+    if is_unclear.any():
+        raise Error(
+            f"position= counts from the end, but sample {is_unclear.argmax()} ends in padding, and it is not clear "
+            "which of the output's positions belong to that. Count from the start, with a position for each sample."
+        )
+    return positions
 
 
-def _real_step(sample: int, position: int, real: np.ndarray) -> int:
-    steps = np.flatnonzero(real)
+def _real_step(sample: int, position: int, is_real: np.ndarray) -> int:
+    steps = np.flatnonzero(is_real)
     if -len(steps) <= position < 0:
         return steps[position]
     if position in steps:
@@ -38,9 +40,9 @@ def _real_step(sample: int, position: int, real: np.ndarray) -> int:
     )
 
 
-def _output_length(traced: Traced, batch: Batch) -> int:
+def _output_length(traced: Traced, inputs: Inputs) -> int:
     output = traced.program.graph.output
     axis = 2 if traced.program.class_axis == 1 else 1
     if output.shape[axis] is not None:
         return output.shape[axis]
-    return next(traced.evaluate(output, batch, 1)).shape[axis]
+    return next(traced.evaluate(output, inputs, 1)).shape[axis]

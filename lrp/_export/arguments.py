@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrp._base.errors import Error
 from lrp._base.kinds import HEADS
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._io.models import CustomObjects
 from lrp._io.samples.formats.images import resize_method
 from lrp._io.samples.labels import DATASET, FOLDERS
@@ -91,7 +91,7 @@ class Arguments:
             if (value := getattr(self, name)) is not None and not _is_count(value):
                 raise Error(f"{name} is {value!r}. Give a whole number, 1 or more.")
         if self.ray is not None and not (isinstance(self.ray, str) and self.ray):
-            raise Error(f"ray is {shown(self.ray)!r}. Give a cluster's address, or 'local'.")
+            raise Error(f"ray is {without_secrets(self.ray)!r}. Give a cluster's address, or 'local'.")
         needs = {name: getattr(self, name) for name in ("worker_cpus", "worker_gpus", "worker_memory")}
         for name, value in needs.items():
             if value is not None and not _is_amount(value, name):
@@ -106,9 +106,13 @@ class Arguments:
             if hides_values(getattr(self, name)):
                 raise Error(f"{name} has masked values, which would be used. Fill them in, as with .filled(value).")
         if _names_no_file(self.target) and self.target != DATASET:
-            raise Error(f"The target '{shown(self.target)}' is neither a class's index nor a file. Give one of those.")
+            raise Error(
+                f"The target '{without_secrets(self.target)}' is neither a class's index nor a file. Give one of those."
+            )
         if _names_no_file(self.labels) and self.labels not in (FOLDERS, DATASET):
-            raise Error(f"The labels '{shown(self.labels)}' are neither 'folders' nor a file. Give one of those.")
+            raise Error(
+                f"The labels '{without_secrets(self.labels)}' are neither 'folders' nor a file. Give one of those."
+            )
         if not all(isinstance(name, str) and name for name in self.layer_names):
             raise Error(f"layers is {self.layers!r:.80}. Give the names of layers, such as layer.name, or 'auto'.")
         if self.top is not None and (self.target is not None or self.region is not None):
@@ -116,10 +120,12 @@ class Arguments:
         if self.baseline is not None and self.background is not None:
             raise Error("A baseline is one reference, and a background is many. Give one or the other.")
         if _names_no_file(self.region) and self.region != "predicted":
-            raise Error(f"The region '{shown(self.region)}' is neither 'predicted' nor a file. Give one of those.")
+            raise Error(
+                f"The region '{without_secrets(self.region)}' is neither 'predicted' nor a file. Give one of those."
+            )
         if self.rules_file is not None and not os.path.isfile(self.rules_file):
             raise Error(
-                f"There is no preset or file '{shown(self.rules_file)}'. "
+                f"There is no preset or file '{without_secrets(self.rules_file)}'. "
                 f"Give a JSON file, or one of {', '.join(PRESETS)}."
             )
         _size(self.size)

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from lrp._base.errors import Error, warn
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._export.comparing import first_other_map, has_other_scores
 from lrp._export.matching import changed, match
 from lrp._export.stream import Stream
@@ -84,7 +84,7 @@ class Remainder:
         finished = (part for run in self.stream.runs(self.source) for part in run.where(_part(known, run)))
         kept = matched.gone[found.sound[matched.gone]]
         if self._is_other_release and len(kept):
-            gone = shown(found.columns["source"][kept[0]])
+            gone = without_secrets(found.columns["source"][kept[0]])
             raise self._refusal(
                 f"lrp {self._release}, and its map of {gone} cannot be checked, since that file is gone"
             )
@@ -248,7 +248,7 @@ class Remainder:
         for start, names in in_blocks(self.source.names()):
             for stored, name in zip(self._found.columns["source"][start : start + len(names)], names, strict=False):
                 if stored and stored != name:
-                    raise self._refusal(f"other inputs ({shown(stored)} where there is now {name})")
+                    raise self._refusal(f"other inputs ({without_secrets(stored)} where there is now {name})")
 
     def _changed(self, name: str) -> str:
         if self._is_other_release:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
-from lrp._base.urls import shown, was_url
+from lrp._base.urls import was_url, without_secrets
 from lrp._io.store.maps import Maps
 from lrp._report.class_names import names_of_classes
 from lrp._report.destination import checked_destination, write_page
@@ -51,7 +51,7 @@ def report(
     """
     path = checked_destination(out)
     if was_url(class_names):
-        raise Error(f"The class names are at a URL, {shown(class_names)}. Download the file first.")
+        raise Error(f"The class names are at a URL, {without_secrets(class_names)}. Download the file first.")
     maps = as_maps(maps)
     findings = Findings(maps, _concept_layer(maps, layer))
     names = names_of_classes(findings.all_classes, class_names, maps.attributes)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
-from lrp._base.urls import shown, was_url
+from lrp._base.urls import was_url, without_secrets
 from lrp._io.store.location import location_of
 from lrp._io.store.store import is_export
 
@@ -14,7 +14,7 @@ _REPORT_MARK = b'<meta name="generator" content="lrp report">'  # near the start
 def checked_destination(out: object) -> Path:
     """Return the path of the report, after checking that it can and may be written there."""
     if not isinstance(out, str | os.PathLike) or was_url(out) or Path(out).suffix.lower() not in (".html", ".htm"):
-        raise Error(f"The report cannot go to '{shown(out)}'. Give a local file's name that ends in .html.")
+        raise Error(f"The report cannot go to '{without_secrets(out)}'. Give a local file's name that ends in .html.")
     path = Path(out).expanduser()
     try:
         real_path = path.resolve()

@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
 
+class AskedObjective(Protocol):
+    """This is all that a result knows of an `Objective`, which needs TensorFlow."""
+
+    @property
+    def runs_users_code(self) -> bool: ...
+
+    def rows(self, index: slice | np.ndarray) -> Self: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Asked:
-    """The options of `Analyzer.explain` that choose the explained value."""
+    """Asked holds all that chose the explained value.
+
+    Attributes:
+        output: the name or index of the explained output.
+        objective: the `Objective`, with a row for each sample. It is None if it was the user's own, and was pickled.
+        preprocessed: whether x went through the model's own preprocessor.
+    """
 
     output: str | int | None
-    start: str  # "position", "region", "predicted" or "weights"
-    part: np.ndarray  # for each sample its position, its region or its weights, whichever `start` names
-    contrast: bool
-    preprocessed: bool  # whether x went through the model's own preprocessor
+    objective: AskedObjective | None
+    preprocessed: bool
 
     def of_rows(self, rows: np.ndarray) -> Asked:
-        return replace(self, part=self.part[rows])
+        return self if self.objective is None else replace(self, objective=self.objective.rows(rows))
 
-    @property
-    def position(self) -> tuple[np.ndarray, ...] | None:
-        """For each axis between batch and class, the index of each sample."""
-        if self.start != "position" or not self.part.size:
-            return None
-        return tuple(self.part.T)
-
-    @property
-    def region(self) -> np.ndarray | str | None:
-        if self.start == "predicted":
-            return "predicted"
-        return self.part if self.start == "region" else None
-
-    @property
-    def weights(self) -> np.ndarray | None:
-        return self.part if self.start == "weights" else None
+    def __reduce__(self) -> tuple[object, ...]:
+        """Leave a user's own objective out of a pickle, which would not open where its code cannot be found."""
+        is_ours = self.objective is not None and not self.objective.runs_users_code
+        return Asked, (self.output, self.objective if is_ours else None, self.preprocessed)

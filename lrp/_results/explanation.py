@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,7 +13,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results.asked import Asked
-from lrp._results.fourier import check_rules, difference, spectrum
+from lrp._results.fourier import difference, spectrum, time_first
 from lrp._results.tables import as_table, is_column, optional
 
 if TYPE_CHECKING:
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     import shap
     from matplotlib.figure import Figure
 
-_LISTS = ("tokens", "_spans")
-
 
 class Span(NamedTuple):
+    """A Span says which tokens make up a word."""
+
     word: str
     start: int
     stop: int
@@ -32,12 +32,12 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """The relevance of a batch of inputs. Indexing picks samples and keeps the batch axis.
+    """An Explanation holds the relevance of a batch of inputs. Indexing picks samples and keeps the batch axis.
 
     Attributes:
         relevance: NumPy arrays with the structure and shapes of the inputs.
         score: for each sample, the explained value, before any final softmax or sigmoid.
-        target: for each sample, the explained class; 0 for a regression, and -1 where `weights` was given.
+        target: for each sample, the explained class; 0 for a regression, and -1 where no one class is explained.
         inputs: the inputs, as NumPy arrays, or None for maps that were stored without them.
         rules: the rule of each step, by the step's name in the plan. A map against references has none.
         layers: the relevance at the outputs of the layers asked for; a list for a layer called several times.
@@ -58,7 +58,7 @@ class Explanation:
     head: str | None = None
     base: np.ndarray | None = None
     features: Sequence[str] | None = None
-    index: Any = None
+    index: pandas.Index | None = None
     tokens: Sequence[Sequence[str]] | None = None
     frequencies: np.ndarray | None = None
     times: np.ndarray | None = None
@@ -71,17 +71,29 @@ class Explanation:
 
     def __getitem__(self, index: int | np.integer | slice | Sequence[int] | np.ndarray) -> Explanation:
         rows = np.atleast_1d(np.arange(len(self))[index])
-        held = {name: getattr(self, name) for name in ("relevance", "score", "target", "inputs", "layers", "base")}
-        picked = nest.apply(lambda array: None if array is None else array[rows], held | {"index": self.index})
-        lists = {name: each and [each[row] for row in rows] for name, each in vars(self).items() if name in _LISTS}
-        asked = None if self._asked is None else self._asked.of_rows(rows)
-        return replace(self, **(picked | lists), _asked=asked)
+
+        def pick(arrays: Nest) -> Nest:
+            return nest.apply(lambda array: None if array is None else array[rows], arrays)
+
+        return replace(
+            self,
+            relevance=pick(self.relevance),
+            score=self.score[rows],
+            target=self.target[rows],
+            inputs=pick(self.inputs),
+            layers=pick(self.layers),
+            base=pick(self.base),
+            index=pick(self.index),
+            tokens=self.tokens and [self.tokens[row] for row in rows],
+            _spans=self._spans and [self._spans[row] for row in rows],
+            _asked=None if self._asked is None else self._asked.of_rows(rows),
+        )
 
     def __iter__(self) -> Iterator[Explanation]:
         return (self[index] for index in range(len(self)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        """The relevance of the only input, or of a model with an input per column as samples by columns."""
+        """Return the relevance of the only input, or of a model with an input per column as samples by columns."""
         maps = nest.named(self.relevance)
         if len(maps) == 1:
             (array,) = maps.values()
@@ -93,12 +105,12 @@ class Explanation:
         return np.asarray(as_table(self.relevance, None, None).relevance, dtype)
 
     def to_frame(self) -> pandas.DataFrame:
-        """The relevance of a table as samples by features, with the index of the DataFrame that went in."""
+        """Return the relevance of a table as samples by features, with the index of the DataFrame that went in."""
         table = as_table(self.relevance, None, self.features)
         return optional("pandas").DataFrame(table.relevance, index=self.index, columns=table.names)
 
     def to_shap(self) -> shap.Explanation:
-        """A table's explanation for SHAP's plots, which take `base_values` plus the values to be the score.
+        """Return a table's explanation for SHAP's plots, which take `base_values` plus the values to be the score.
 
         So without references, `base_values` is the part of the score that did not reach the inputs. Those
         plots read all rows as being about one output, so a binary model's rows of both classes all speak for class 1.
@@ -119,7 +131,7 @@ class Explanation:
         channel_axis: int | None = None,
         input: str | int | None = None,
     ) -> Explanation:
-        """A signal's relevance moved to its frequencies, with the same sum for each sample and channel (DFT-LRP).
+        """Move a signal's relevance to its frequencies, with the same sum for each sample and channel (DFT-LRP).
 
         The result's `relevance` is samples x frequencies, or with a window samples x times x frequencies, and then the
         channels if there are any. Its `inputs` are the signal's amplitudes.
@@ -146,20 +158,24 @@ class Explanation:
                 "Pass the same `baseline` here. For a background, explain against each row and average the spectra."
             )
         maps = nest.named(self.relevance)
-        names = [name for name in maps if len(maps) == 1 or np.any(maps[name])] if input is None else [str(input)]
-        if len(names) != 1 or names[0] not in maps:
-            fix = "Leave out `input`" if len(maps) == 1 else f"Pass one of {', '.join(maps)} as `input`"
-            raise Error(f"It is not clear which input is the signal. {fix}.")
-        over_time, signal = np.asarray(maps[names[0]]), np.asarray(nest.named(self.inputs)[names[0]])
-        signal = difference(signal, 0 if baseline is None else baseline)
-        check_rules(self.rules, signal, channel_axis, is_only_input=len(maps) == 1)
-        relevance, amplitudes, frequencies, times = spectrum(over_time, signal, sampling_rate, window, channel_axis)
+        name = _name_of_signal(maps, input)
+        signal = difference(np.asarray(nest.named(self.inputs)[name]), 0 if baseline is None else baseline)
+        if self.rules:
+            from lrp.rules._frequencies import check_rules  # only now, since the rules need TensorFlow
+
+            check_rules(self.rules, time_first(signal, channel_axis), is_only_input=len(maps) == 1)
+        found = spectrum(np.asarray(maps[name]), signal, sampling_rate, window, channel_axis)
         return replace(
-            self, relevance=relevance, inputs=amplitudes, features=None, frequencies=frequencies, times=times
+            self,
+            relevance=found.relevance,
+            inputs=found.amplitudes,
+            features=None,
+            frequencies=found.frequencies,
+            times=found.times,
         )
 
     def words(self) -> list[list[tuple[str, float]]]:
-        """For each sample of raw text, its words with their relevance. The pieces of a word are added up."""
+        """Return the words of each sample of raw text with their relevance. The pieces of a word are added up."""
         if self._spans is None:
             raise Error("This explanation has no words. Explain strings, with a model that splits them itself.")
         pairs = zip(self._spans, self.relevance, strict=True)
@@ -182,13 +198,25 @@ class Explanation:
             return f"Explanation(relevance of shape {shapes}, target={self.target}, score={self.score})"
 
 
+def _name_of_signal(maps: Mapping[str, np.ndarray], chosen: str | int | None) -> str:
+    """Return the name of the input that was chosen, or else of the only one that has relevance."""
+    if chosen is None:
+        names = [name for name in maps if len(maps) == 1 or np.any(maps[name])]
+    else:
+        names = [str(chosen)]
+    if len(names) != 1 or names[0] not in maps:
+        fix = "Leave out `input`" if len(maps) == 1 else f"Pass one of {', '.join(maps)} as `input`"
+        raise Error(f"It is not clear which input is the signal. {fix}.")
+    return names[0]
+
+
 def asked_of(explanation: Explanation) -> Asked | None:
-    """What the analyzer was asked when it made this explanation, if that is known."""
+    """Return what the analyzer was asked when it made this explanation, if that is known."""
     return explanation._asked  # noqa: SLF001
 
 
 def for_one_target(explanation: Explanation) -> Explanation:
-    """The explanation with all its samples speaking for the same target, for a view that puts them on one axis.
+    """Return the explanation with all its samples speaking for the same target, to put them on one axis.
 
     A binary model's class 0 is the negative of its class 1, so a mixture of the two becomes class 1.
     """

@@ -1,6 +1,5 @@
 """DFT-LRP (Vielhaben et al.): the z-rule through an inverse Fourier transform, imagined in front of the model."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from lrp._base.errors import Error
 from lrp._base.options import checked_axis, checked_count, checked_positive
 
-_FIX = (
+WEIGH_BY_INPUT = (
     "Explain with a rule that weighs by the input, such as Z, Epsilon or Gamma, in the first layer. "
     "If the model subtracts a mean first, pass that mean as `baseline`."
 )
@@ -29,52 +28,32 @@ def spectrum(
     window: int | None,
     channel_axis: int | None,
 ) -> Spectrum:
+    """Return the relevance of each frequency: R_k = Re(X_k · conj(C_k)) / N, where c = R / x over time."""
     rate = checked_positive("sampling_rate", sampling_rate)
-    time_axis = _time_axis(relevance.shape[1:], channel_axis)
-    signal, relevance = (np.moveaxis(each, time_axis, 1) for each in (signal, relevance))
+    signal = time_first(signal, channel_axis)
+    relevance = time_first(relevance, channel_axis)
     steps = signal.shape[1]
     length = steps if window is None else checked_count("window", window)
     if not 2 <= length <= steps:
         raise Error(f"A window of {length} does not suit a signal of {steps} steps. It takes from 2 steps to all.")
 
-    x, c = (np.fft.rfft(_frames(array, length), axis=2) for array in (signal, _per_unit(relevance, signal)))
+    x = np.fft.rfft(_frames(signal, length), axis=2)
+    c = np.fft.rfft(_frames(_per_unit(relevance, signal), length), axis=2)
     bins = np.arange(length // 2 + 1)
     # Every bin also stands for its mirror image, but for the constant one and, at an even length, Nyquist's.
     weights = np.where(2 * bins % length, 2, 1).reshape(-1, *[1] * (x.ndim - 3)) / length
-    shares, amplitudes = weights * (x * c.conj()).real, weights * np.abs(x)
+    shares = weights * (x * c.conj()).real
+    amplitudes = weights * np.abs(x)
+    frequencies = bins * rate / length
     if window is None:
-        return Spectrum(shares[:, 0], amplitudes[:, 0], bins * rate / length, None)
-    return Spectrum(shares, amplitudes, bins * rate / length, (np.arange(0, steps, length) + (length - 1) / 2) / rate)
+        return Spectrum(shares[:, 0], amplitudes[:, 0], frequencies, None)
+    middles = np.arange(0, steps, length) + (length - 1) / 2
+    return Spectrum(shares, amplitudes, frequencies, middles / rate)
 
 
-def check_rules(rules: Mapping[str, object], signal: np.ndarray, channel_axis: int | None, is_only_input: bool) -> None:
-    """Refuse a map whose first step does not weigh by the signal, which the map of one far from zero does not show."""
-    if not rules:
-        return
-    from lrp.rules import ZB, Flat, FromBackground, FromLevel, WSquare  # only now, since the rules need TensorFlow
-    from lrp.rules._base import layers_of
-
-    name, first = next(iter(rules.items()))
-    if is_only_input and any(isinstance(each, ZB | Flat | WSquare) for each in layers_of(first)):
-        raise Error(f"The step '{name}' has the rule {first!r}, whose relevance has no frequencies. {_FIX}")
-    for name, rule in rules.items():
-        if not isinstance(rule, FromBackground | FromLevel):
-            continue
-        if _has_background(signal, channel_axis, keep_zero=isinstance(rule, FromLevel)):
-            raise Error(
-                f"The step '{name}' measures the signal from its own level, so its relevance has no frequencies. "
-                f"Explain it from zero, with rules=[{{{name!r}: lrp.rules.{rule.rule!r}}}, 'auto']."
-            )
-
-
-def _has_background(signal: np.ndarray, channel_axis: int | None, keep_zero: bool) -> bool:
-    import tensorflow as tf
-
-    from lrp._engine.linear.background import background
-
-    over_time = np.moveaxis(signal, _time_axis(signal.shape[1:], channel_axis), 1)
-    cells = over_time.reshape(*over_time.shape[:2], -1)
-    return bool(np.any(background(tf.constant(cells), tf.ones(cells.shape, tf.bool), False, keep_zero).reference))
+def time_first(signal: np.ndarray, channel_axis: int | None) -> np.ndarray:
+    """Return a batch of signals as samples x time, and then the channels if there are any."""
+    return np.moveaxis(signal, _time_axis(signal.shape[1:], channel_axis), 1)
 
 
 def _time_axis(shape: tuple[int, ...], channel_axis: int | None) -> int:
@@ -108,22 +87,26 @@ def difference(inputs: np.ndarray, baseline: ArrayLike) -> np.ndarray:
 
 
 def _per_unit(relevance: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """Relevance divided by the signal, and 0 where both are."""
+    """Return the relevance divided by the signal, and 0 where both are."""
     if not (np.isfinite(relevance).all() and np.isfinite(signal).all()):
         raise Error("The signal or its relevance has NaN or infinite values. Leave those samples out.")
-    sizes, axes = np.abs(relevance), tuple(range(1, relevance.ndim))
-    if (stranded := sizes.sum(axes, where=signal == 0) > 1e-6 * sizes.sum(axes)).any():
+    sizes = np.abs(relevance)
+    axes = tuple(range(1, relevance.ndim))
+    stranded = sizes.sum(axes, where=signal == 0) > 1e-6 * sizes.sum(axes)
+    if stranded.any():
         raise Error(
             f"Sample {stranded.argmax()} has relevance at steps where the signal is zero, which no frequency can take. "
-            + _FIX
+            + WEIGH_BY_INPUT
         )
     if _has_poles(sizes, np.abs(signal)):
-        raise Error(f"Relevance does not fade where the signal passes zero, so its frequencies would be noise. {_FIX}")
+        raise Error(
+            f"Relevance does not fade where the signal passes zero, so its frequencies would be noise. {WEIGH_BY_INPUT}"
+        )
     return np.divide(relevance, signal, out=np.zeros_like(signal), where=signal != 0)
 
 
 def _has_poles(relevance: np.ndarray, signal: np.ndarray) -> bool:
-    """Whether steps with under a twentieth of their neighbours' signal keep over a quarter of their relevance.
+    """Tell whether steps with under a twentieth of their neighbours' signal keep over a quarter of their relevance.
 
     That must hold in sum, and for most of them, since a map with a few sharp peaks may have one at such a step.
     """
@@ -136,7 +119,7 @@ def _has_poles(relevance: np.ndarray, signal: np.ndarray) -> bool:
 
 
 def _frames(array: np.ndarray, length: int) -> np.ndarray:
-    """Time cut into windows. Zeros fill the last, and take no relevance."""
+    """Cut time into windows. Zeros fill the last, and take no relevance."""
     count = -(-array.shape[1] // length)
     padded = np.pad(array, [(0, 0), (0, count * length - array.shape[1]), *[(0, 0)] * (array.ndim - 2)])
     return padded.reshape(len(array), count, length, *array.shape[2:])

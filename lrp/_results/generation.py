@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Generation:
-    """Why a language model wrote each token of its answer.
+    """A Generation shows why a language model wrote each token of its answer.
 
     Attributes:
         relevance: a row for each token of the answer, and a column for each of the prompt and then of the answer.

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One step's account. Each array has a value per sample, and incoming = outgoing + bias + other."""
+    """A Row is one step's account. Each array has a value per sample, and incoming = outgoing + bias + other."""
 
     step: str
     kind: str
@@ -32,7 +32,7 @@ class Row:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ledger:
-    """Where the relevance went. For each sample, `input` + `bias` + `other` = `score`.
+    """A Ledger shows where the relevance went. For each sample, `input` + `bias` + `other` = `score`.
 
     Attributes:
         rows: a row per step, from the output to the input.

@@ -23,7 +23,7 @@ def is_column(array: np.ndarray) -> bool:
 
 
 def as_table(relevance: Nest, inputs: Nest, features: Sequence[str] | None) -> Table:
-    """The columns of all inputs side by side. Those of several inputs are named after them."""
+    """Put the columns of all inputs side by side. Those of several inputs are named after them."""
     maps = nest.named(relevance)
     if any(side != 1 for array in maps.values() for side in np.shape(array)[2:]):
         raise Error(

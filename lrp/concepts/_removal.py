@@ -147,7 +147,9 @@ def _checked_samples(name: str, x: Nest | Explanation, model: keras.Model) -> Ne
     if isinstance(x, Explanation):
         x = _stored_inputs(name, x, model)
     if nest.is_pandas(x):
-        x = _frame_as_inputs(x, model)
+        from lrp._explain.adapters import frames
+
+        x = frames.as_inputs(model, x)
     x = nest.apply(np.asarray, x)
 
     lengths = {len(array) if array.ndim else 0 for array in nest.leaves(x)}
@@ -163,13 +165,6 @@ def _stored_inputs(name: str, explanation: Explanation, model: keras.Model) -> N
     if explanation.features is not None and len(model.inputs) > 1:
         return optional("pandas").DataFrame(explanation.inputs, columns=explanation.features)
     return explanation.inputs
-
-
-def _frame_as_inputs(frame: Nest, model: keras.Model) -> Nest:
-    """Return a DataFrame's columns in the structure that the model takes."""
-    from lrp._explain.adapters import Translation, frames
-
-    return frames.translate(model, Translation(frame)).x
 
 
 def _strings_as_objects(array: np.ndarray) -> np.ndarray:

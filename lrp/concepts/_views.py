@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._base.nest import Nest
 from lrp._io.models import load_model
 from lrp._io.samples import texts
 from lrp._io.store.maps import Maps, model_inputs
@@ -128,30 +127,26 @@ def explain_through_channel(
 
 def _explain_batch(maps: Maps, analyzer: Analyzer, *, layer: str, channel: int, rows: np.ndarray) -> Explanation:
     """Explain these rows in one call, and check that the channel gets the relevance that the export holds."""
+    from lrp._explain import Question, job_of
+    from lrp._explain.summaries import summarise
+
     stored = channels_of(maps, layer)[rows]
     options = _options_of_export(maps)
     x = model_inputs(maps, np.asarray(rows))
     has_no_target = maps.attributes.get("head") == "regression" and maps.attributes["explained"]["target"] is None
     target = None if has_no_target else maps.target[rows]
-    explanation = _explain_with_condition(analyzer, x, target, layer=layer, channel=channel, **options)
+    question = Question.of(target, layers=[layer], condition={layer: [channel]}, progress=False, **options)
+    summary = summarise(job_of(analyzer, x, question))
+    explanation = summary.explanation
 
-    difference = abs(explanation.layers[layer][:, channel] - stored[:, channel])
+    difference = abs(summary.channels[layer][:, channel] - stored[:, channel])
     tolerance = 1e-2 * abs(stored).max(1) + 1e-9
     if np.any(difference > tolerance):
         raise Error("This model, with these rules, does not give the export's relevance. Pass the one that made it.")
-    return replace(explanation, layers={}, features=explanation.features or maps.attributes.get("features"))
+    return replace(explanation, features=explanation.features or maps.attributes.get("features"))
 
 
-def _explain_with_condition(
-    analyzer: Analyzer, x: Nest, target: np.ndarray | None, *, layer: str, channel: int, **options: Any
-) -> Explanation:
-    """Explain through one channel, and return the layer's relevance summed by channel too."""
-    from lrp._explain.summaries import summarise
-
-    return summarise(analyzer, x, target, layers=[layer], condition={layer: [channel]}, progress=False, **options)
-
-
-def _options_of_export(maps: Maps) -> dict[str, object]:
+def _options_of_export(maps: Maps) -> dict[str, Any]:
     """Return the keywords of `explain` that the export was made with."""
     options = {}
     for name in _REPEATED_OPTIONS:
@@ -193,5 +188,6 @@ def _with_default_preprocess(analyzer: Analyzer, preprocess: bool) -> Analyzer:
 
     options = options_of(analyzer)
     if options["preprocess"] is None and preprocessor_of(analyzer.model) is not None:
-        return Analyzer(analyzer.model, **{**options, "preprocess": preprocess})
+        options["preprocess"] = preprocess
+        return Analyzer(analyzer.model, **options)
     return analyzer

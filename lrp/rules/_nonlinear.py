@@ -12,7 +12,7 @@ from lrp._base.errors import Error
 from lrp._base.tensors import Tensor, divide
 from lrp.rules import _checks
 from lrp.rules._base import Rule
-from lrp.rules._views import Activation, Maximum, Product, Softmax
+from lrp.rules._views import Activation, Maximum, ProductView, SoftmaxView
 
 SignalAndGate = tuple[Tensor, Tensor | None]
 
@@ -56,7 +56,7 @@ class SignalTakesAll(Rule):
 
     _kinds = frozenset({kinds.PRODUCT})
 
-    def propagate(self, step: Product, relevance: Tensor) -> SignalAndGate:
+    def propagate(self, step: ProductView, relevance: Tensor) -> SignalAndGate:
         return step.to_signal(relevance), None
 
 
@@ -70,7 +70,7 @@ class Uniform(Rule):
 
     _kinds = frozenset({kinds.PRODUCT})
 
-    def propagate(self, step: Product, relevance: Tensor) -> SignalAndGate:
+    def propagate(self, step: ProductView, relevance: Tensor) -> SignalAndGate:
         return step.to_signal(relevance / 2), step.to_gate(relevance / 2)
 
 
@@ -84,8 +84,8 @@ class AttnLRP(Rule):
 
     _kinds = frozenset({kinds.ATTENTION})
 
-    def propagate(self, step: Product | Softmax, relevance: Tensor) -> Tensor | SignalAndGate:
-        if isinstance(step, Softmax):
+    def propagate(self, step: ProductView | SoftmaxView, relevance: Tensor) -> Tensor | SignalAndGate:
+        if isinstance(step, SoftmaxView):
             total = tf.reduce_sum(relevance, step.axes, keepdims=True)
             return step.x * (relevance - step.p * total)
         return step.to_signal(relevance / 2), step.to_gate(relevance / 2)
@@ -101,7 +101,7 @@ class ValueOnly(Rule):
 
     _kinds = frozenset({kinds.ATTENTION})
 
-    def propagate(self, step: Product, relevance: Tensor) -> SignalAndGate:
+    def propagate(self, step: ProductView, relevance: Tensor) -> SignalAndGate:
         return step.to_signal(relevance), None
 
 
@@ -121,5 +121,5 @@ class CentredValues(ValueOnly):
         if self.share > 1:
             raise Error(f"CentredValues got share={self.share}. Choose it between 0 and 1.")
 
-    def propagate(self, step: Product, relevance: Tensor) -> SignalAndGate:
+    def propagate(self, step: ProductView, relevance: Tensor) -> SignalAndGate:
         return step.to_signal(relevance) - step.to_common(self.share * relevance), None

@@ -114,8 +114,8 @@ class Maximum:
 
 
 @dataclass(frozen=True)
-class Product:
-    """A Product is a step that multiplies two tensors, a signal and a gate.
+class ProductView:
+    """A ProductView is a step that multiplies two tensors, a signal and a gate.
 
     `to_signal` and `to_gate` each give all of the relevance to one factor, by the z-rule with the other held constant.
     In attention the values are the signal and the attention weights the gate. `to_common` is the part of `to_signal`
@@ -128,8 +128,8 @@ class Product:
 
 
 @dataclass(frozen=True)
-class Softmax:
-    """A Softmax is a step p = softmax(x) along `axes`, with masked scores read as x = 0."""
+class SoftmaxView:
+    """A SoftmaxView is a step p = softmax(x) along `axes`, with masked scores read as x = 0."""
 
     x: Tensor
     p: Tensor

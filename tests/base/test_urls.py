@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrp._base.urls import parse_url, shown
+from lrp._base.urls import parse_url, without_secrets
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ from lrp._base.urls import parse_url, shown
     ],
 )
 def test_a_url_is_shown_without_its_user_and_its_query(url, expected):
-    assert shown(url) == (expected or url)
+    assert without_secrets(url) == (expected or url)
 
 
 def test_urls_that_look_alike_differ_and_pickle():

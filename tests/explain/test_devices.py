@@ -11,9 +11,6 @@ from keras import layers, ops
 import lrp
 from lrp._base.devices import describe_device
 from lrp._explain.compiled import Compiled
-from lrp._explain.gradients import GradientTimesInput
-from lrp._explain.job import Job
-from lrp._explain.request import Question
 from tests.support import gpu
 from tests.support.checks import Custom, Subclassed, assert_accounted
 from tests.support.tiny import assert_same, chain, dense, noise, randomize
@@ -124,12 +121,6 @@ def test_an_id_beyond_the_vocabulary_is_refused_where_it_would_read_zeros(x, bas
         lrp.explain(embedder(), x, baseline=baseline)
 
 
-def test_the_gradient_methods_refuse_such_an_id_too(monkeypatch):
-    gpu.read_zeros_beyond_tables(monkeypatch)
-    with pytest.raises(lrp.Error, match="looks up the id 4"):
-        Job(lrp.Analyzer(embedder())._traces, [[1, 4]], Question(), None).explanations(False, GradientTimesInput)
-
-
 def test_an_id_beyond_the_vocabulary_is_refused_on_the_cpu_and_under_xla():
     model = embedder()
     for jit_compile in (False, True):
@@ -158,11 +149,11 @@ def test_a_sequence_longer_than_its_table_of_positions_is_refused_under_xla(read
 def with_room_for(samples, monkeypatch, error=None):
     tried, call = [], Compiled.__call__
 
-    def limited(self, *arrays):
-        tried.append(len(arrays[0]))
+    def limited(self, arguments):
+        tried.append(len(arguments.inputs[0]))
         if tried[-1] > samples:
             raise error or tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
-        return call(self, *arrays)
+        return call(self, arguments)
 
     monkeypatch.setattr(Compiled, "__call__", limited)
     return tried

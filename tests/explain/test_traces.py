@@ -18,7 +18,7 @@ from keras import layers, ops
 
 import lrp
 from lrp import rules
-from lrp._explain import traces
+from lrp._explain import tracing
 from tests.support.checks import Custom, Subclassed
 from tests.support.tiny import assert_same, batch, chain, convnet, dense, noise, randomize
 
@@ -29,8 +29,8 @@ THIS = sys.modules[__name__]
 @pytest.fixture
 def traced(monkeypatch):
     """Grows by one with every trace."""
-    made, trace = [], traces.trace
-    monkeypatch.setattr(traces, "trace", lambda *arguments: made.append(1) or trace(*arguments))
+    made, trace = [], tracing.trace
+    monkeypatch.setattr(tracing, "trace", lambda *arguments: made.append(1) or trace(*arguments))
     return made
 
 

@@ -112,7 +112,7 @@ class Head:
 
     Attributes:
         logits: for each value after the head, the value that stands for it without the head.
-        written: the model's own output.
+        model_output: the model's own output.
         mixed: whether the output is put together from parts whose logits cannot be compared.
     """
 
@@ -120,7 +120,7 @@ class Head:
     role: Role
     class_axis: int
     logits: Mapping[Value, Value]
-    written: Value
+    model_output: Value
     mixed: bool
 
 

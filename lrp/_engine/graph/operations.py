@@ -204,7 +204,7 @@ class Bilinear(Operation, covers="MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3
 
 
 @dataclass(frozen=True, eq=False)
-class Einsum(Bilinear, covers="Einsum"):
+class EinsumProduct(Bilinear, covers="Einsum"):
     """This product pairs the axes of its operands as an einsum's `equation` says."""
 
     equation: str = ""

@@ -162,7 +162,7 @@ class Recurrent(Fused):
         def run(
             x: Tensor, mask: Tensor, kernel: Tensor, recurrent_kernel: Tensor, bias: Tensor, *states: Tensor
         ) -> list[Tensor]:
-            return cells.run(self.cell, x, mask, cells.Weights(kernel, recurrent_kernel, bias), states)
+            return cells.run(self.cell, x, mask, cells.CellWeights(kernel, recurrent_kernel, bias), states)
 
         if tf.executing_eagerly() and tensors[0].shape[1] > _MOST_EAGER_STEPS:
             return tf.function(run, autograph=False).get_concrete_function(*tensors)(*tensors)
@@ -174,14 +174,14 @@ class OfScores(Primitive):
     """These primitives are functions of the scores in their first operand, along `axes`.
 
     The result is still computed as the model wrote it, with whatever guards against 0 that has: the primitive
-    `written` makes it from the other operands.
+    `original` makes it from the other operands.
     """
 
     axes: tuple[int, ...]
-    written: Primitive
+    original: Primitive
 
     def compute(self, *tensors: Tensor) -> Sequence[Tensor]:
-        return self.written.compute(*tensors[1:])
+        return self.original.compute(*tensors[1:])
 
 
 class Softmax(OfScores):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lrp._base.tensors import Tensor, pull_back
-from lrp._engine.linear.cells import ActivationFunction, Cell, Weights, time_major, with_trailing_axes
+from lrp._engine.linear.cells import ActivationFunction, Cell, CellWeights, time_major, with_trailing_axes
 from lrp._engine.linear.secants import Pair, secant
 
 
@@ -24,8 +24,8 @@ class CellMultipliers(NamedTuple):
     states: list[Tensor]  # of the states that it starts from
 
 
-class _TimeStep(NamedTuple):
-    """A _TimeStep holds what the way back needs to know of one time step."""
+class _StepAndReference(NamedTuple):
+    """A _StepAndReference holds what the way back needs to know of one time step."""
 
     x: Pair
     valid: Pair  # false where the step is masked
@@ -35,7 +35,7 @@ class _TimeStep(NamedTuple):
 
 def through_time(
     cell: Cell,
-    weights: Weights,
+    weights: CellWeights,
     x: Pair,
     valid: Pair,
     initial: Sequence[Pair],
@@ -55,7 +55,7 @@ def through_time(
         for multiplier, states in zip(arrived, before, strict=True)
     ]
 
-    def step_back(later: CellMultipliers, step: _TimeStep) -> CellMultipliers:
+    def step_back(later: CellMultipliers, step: _StepAndReference) -> CellMultipliers:
         of_new_states = list(map(tf.add, later.states, step.arriving))
         results = _through_cell(cell, weights, step, of_new_states)
         return tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), results, later)
@@ -65,7 +65,7 @@ def through_time(
         mask=tf.zeros_like(valid.now[:, 0], x.now.dtype),
         states=[tf.zeros_like(state.now) for state in initial],
     )
-    steps = tf.nest.map_structure(time_major, _TimeStep(x, valid, before, arriving))
+    steps = tf.nest.map_structure(time_major, _StepAndReference(x, valid, before, arriving))
     by_time = tf.scan(step_back, steps, nothing_yet, reverse=True)
     return CellMultipliers(
         x=time_major(by_time.x),
@@ -79,7 +79,9 @@ def _states_before(initial: Tensor, after: Tensor) -> Tensor:
     return tf.concat([initial[:, None], after[:, :-1]], 1)
 
 
-def _through_cell(cell: Cell, weights: Weights, step: _TimeStep, of_new_states: Sequence[Tensor]) -> CellMultipliers:
+def _through_cell(
+    cell: Cell, weights: CellWeights, step: _StepAndReference, of_new_states: Sequence[Tensor]
+) -> CellMultipliers:
     """Return the multipliers of what one time step reads, from those of the states that it makes."""
     x = step.x
     states = step.states_before
@@ -118,7 +120,7 @@ def _through_cell(cell: Cell, weights: Weights, step: _TimeStep, of_new_states: 
 
 
 def _recorded_update(
-    cell: Cell, weights: Weights, x: Tensor, states: Sequence[Tensor]
+    cell: Cell, weights: CellWeights, x: Tensor, states: Sequence[Tensor]
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Run one time step, and return the new states and the argument of each activation in the order of the calls."""
     arguments: list[Tensor] = []

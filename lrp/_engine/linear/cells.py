@@ -16,7 +16,7 @@ from lrp._engine.linear.dense import Joint
 ActivationFunction = Callable[[Tensor], Tensor]
 
 
-class Weights(NamedTuple):
+class CellWeights(NamedTuple):
     """These are the weights of a recurrent cell, laid out as in Keras."""
 
     kernel: Tensor
@@ -53,7 +53,7 @@ class Cell:
     activation: ActivationFunction
     gate: ActivationFunction = tf.sigmoid
 
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: CellWeights) -> CellUpdate:
         """Run one time step on the input x."""
         (h,) = states
         z = self._through_both_kernels(x, h, weights) + weights.bias
@@ -61,11 +61,11 @@ class Cell:
         candidate = self._candidate(x, h, weights, part=0, parts=1)
         return CellUpdate([new_h], kept=tf.zeros_like(h), added=new_h, z=z, bias=weights.bias, candidate=candidate)
 
-    def _through_both_kernels(self, x: Tensor, h: Tensor, weights: Weights) -> Tensor:
+    def _through_both_kernels(self, x: Tensor, h: Tensor, weights: CellWeights) -> Tensor:
         return self.input_map.forward(x, weights.kernel) + self.state_map.forward(h, weights.recurrent_kernel)
 
     def _candidate(
-        self, x: Tensor, h: Tensor, weights: Weights, *, part: int, parts: int, state_gate: Tensor = 1
+        self, x: Tensor, h: Tensor, weights: CellWeights, *, part: int, parts: int, state_gate: Tensor = 1
     ) -> Joint:
         """Return the candidate's linear map, whose weights are number `part` of the `parts` in each kernel."""
         kernel = tf.split(weights.kernel, parts, -1)[part]
@@ -81,7 +81,7 @@ class Cell:
 class LSTM(Cell):
     """An LSTM cell has two states: its output h, and its memory c."""
 
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: CellWeights) -> CellUpdate:
         h, c = states
         z_input, z_forget, z, z_output = tf.split(self._through_both_kernels(x, h, weights) + weights.bias, 4, -1)
         kept = self.gate(z_forget) * c
@@ -97,7 +97,7 @@ class LSTM(Cell):
 class GRU(Cell):
     """In this GRU cell the reset gate acts after the recurrent kernel, which has a bias of its own."""
 
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: CellWeights) -> CellUpdate:
         (h,) = states
         from_x = self.input_map.forward(x, weights.kernel) + weights.bias[0]
         from_h = self.state_map.forward(h, weights.recurrent_kernel) + weights.bias[1]
@@ -119,7 +119,7 @@ class GRU(Cell):
 class ResetFirstGRU(Cell):
     """In this GRU cell the reset gate acts before the recurrent kernel."""
 
-    def update(self, x: Tensor, states: Sequence[Tensor], weights: Weights) -> CellUpdate:
+    def update(self, x: Tensor, states: Sequence[Tensor], weights: CellWeights) -> CellUpdate:
         (h,) = states
         x_update, x_reset, x_candidate = tf.split(self.input_map.forward(x, weights.kernel) + weights.bias, 3, -1)
         w_update, w_reset, w_candidate = tf.split(weights.recurrent_kernel, 3, -1)
@@ -151,7 +151,7 @@ def where_valid(mask: Tensor, valid: Tensor, masked: Tensor) -> Tensor:
     return tf.where(with_trailing_axes(mask, valid.shape.rank), valid, masked)
 
 
-def run(cell: Cell, x: Tensor, mask: Tensor, weights: Weights, initial: Sequence[Tensor]) -> list[Tensor]:
+def run(cell: Cell, x: Tensor, mask: Tensor, weights: CellWeights, initial: Sequence[Tensor]) -> list[Tensor]:
     """Run the cell over a sequence, and return each state after every time step. A masked step keeps the states."""
 
     def advance(states: list[Tensor], time_step: tuple[Tensor, Tensor]) -> list[Tensor]:

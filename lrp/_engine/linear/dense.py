@@ -113,7 +113,7 @@ class Centring(LinearMap):
 
 
 @dataclass(frozen=True)
-class Terms(LinearMap):
+class StackedTerms(LinearMap):
     """This map is a weighted sum of tensors that are stacked along the last axis."""
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from lrp._engine.graph.primitives import Input
 from lrp._engine.plan.outline import PlannedSteps
 from lrp._engine.trace.check import Unchecked
 from lrp._engine.trace.record import Training
-from lrp._engine.trace.refusals import place
+from lrp._engine.trace.refusals import describe_call
 from lrp.rules import ZB, AlphaBeta, Rule, SignedZB, ZPlus
 from lrp.rules._base import layers_of
 
@@ -113,7 +113,7 @@ def about_checks(unchecked: Sequence[Unchecked]) -> Iterator[Assumption]:
         if not group:
             continue
         first, *others = group
-        layers = place(first.call)
+        layers = describe_call(first.call)
         if others:
             layers += f" and {len(others)} more"
         yield Assumption(

@@ -29,7 +29,7 @@ from lrp._engine.steps.roles import is_probability
 from lrp._engine.steps.search import Search
 from lrp._engine.steps.step import Step, Unsupported
 from lrp._engine.trace.check import ShapeError, Unchecked, check, fewest_samples
-from lrp._engine.trace.padding import Padding, of_output
+from lrp._engine.trace.padding import PaddingMask, of_output
 from lrp._engine.trace.record import Trace
 from lrp._engine.trace.refusals import Refusal, refused, unsupported
 from lrp._engine.trace.samples import is_hand_written, reorders_samples, values_in_order
@@ -79,7 +79,7 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
             graph = joined_graph
         if not trial.refusals:
             _check_output_depends_on_input(graph)
-        graph, steps = find_steps(graph, trial.example, fills_preprocess=joins_parts)
+        graph, steps = find_steps(graph, trial.example, fills_are_preprocessing=joins_parts)
     rows = outline(steps)
 
     if trial.refusals or trial.example is None:
@@ -176,7 +176,7 @@ def _activations(steps: list[Step]) -> list[Value]:
     return activations
 
 
-def _padding_of_output(trace: Trace, graph: Graph) -> Padding | None:
+def _padding_of_output(trace: Trace, graph: Graph) -> PaddingMask | None:
     """Return what marks the padding of an output that is a sequence, if there is such a mask and it can be computed."""
     if graph.output.shape.rank != 3:
         return None

@@ -17,20 +17,21 @@ from lrp._engine.plan.outline import PlannedSteps
 from lrp._engine.plan.outputs import ChosenOutput
 from lrp._engine.plan.plan import Output, Plan, PlannedStep
 from lrp._engine.plan.selectors import Because, RuleTable
-from lrp._engine.steps.facts import Proved, prove
+from lrp._engine.steps.facts import ProvedFacts, prove
 from lrp._engine.steps.step import Step, Unsupported
-from lrp._engine.trace.padding import Padding
+from lrp._engine.trace.padding import PaddingMask
 from lrp._engine.trace.refusals import Refusal, unsupported, without_rule
 from lrp._engine.trace.vectorising import Cut
 from lrp.rules import Rule, Start
 from lrp.rules._base import is_local, runs_no_users_code
+from lrp.targets._outputs import Meaning
 
 
 @dataclass(frozen=True)
 class Program:
     """A Program is a model that is ready to be explained: its graph, the steps in that graph, and their rules.
 
-    `build` makes one without rules. `with_output` then says what the output is taken for, and `with_rules` assigns the
+    `build` makes one without rules. `with_meaning` then says what the output is taken for, and `with_rules` assigns the
     rules, which fills the attributes from `rows` on. Other rules can be assigned later without tracing again.
 
     Attributes:
@@ -49,6 +50,7 @@ class Program:
         shifts_input: whether the model's own preprocessing shifts its input.
         cuts: by their places, the inputs whose strings become tokens before the graph begins.
         joins_parts: whether the steps were found as for rules with a `Start`; None if that changes none of them.
+        meaning: what the output's units are taken for.
         rows: each step with its row and its rule, in the order in which the model ran.
         winners: the entry of a table that gave each step its rule. A step with the default of its kind has none.
         reached: the steps that relevance reaches, in that order, with what is proved about each.
@@ -63,7 +65,7 @@ class Program:
     about_trace: Sequence[Assumption]
     calls: Mapping[Call, Nest]
     output: ChosenOutput
-    padding: Padding | None
+    padding: PaddingMask | None
     batch_norms: Sequence[str]
     footprint: Footprint
     reorders_samples: bool
@@ -72,9 +74,10 @@ class Program:
     shifts_input: bool
     cuts: Mapping[int, Cut]
     joins_parts: bool | None
+    meaning: Meaning = Meaning()
     rows: PlannedSteps = field(default_factory=dict)
     winners: Mapping[Step, WinningEntry] = field(default_factory=dict)
-    reached: Mapping[Step, Proved] = field(default_factory=dict)
+    reached: Mapping[Step, ProvedFacts] = field(default_factory=dict)
     assumptions: Sequence[Assumption] = ()
     one_sided_top: Sequence[str] = ()
     start_row: PlannedStep | None = None
@@ -83,10 +86,16 @@ class Program:
         """Tell whether these rules want the steps that this program has, so that `with_rules` may be given them."""
         return self.joins_parts is None or self.joins_parts == want_parts_joined(rules)
 
-    def with_output(self, output: Output) -> Program:
-        """Return the program with this description of its output, which the default rules depend on."""
+    def with_meaning(self, meaning: Meaning) -> Program:
+        """Return the program with what its output is taken for, which the default rules depend on."""
+        is_classes = meaning.head != "regression" and not meaning.is_guessed
+        is_mixed = self.graph.head is not None and self.graph.head.mixed
+        is_rivals = is_classes and meaning.head == "multiclass" and not is_mixed and not self.is_probability
+        lengths = self.graph.output.shape.as_list()
+        has_positions = any(length != 1 for axis, length in enumerate(lengths) if axis not in (0, self.class_axis))
+        output = Output(is_classes, is_rivals, has_positions)
         rows = {step: replace(row, model=row.model._replace(output=output)) for step, row in self.outline.items()}
-        return replace(self, outline=rows)
+        return replace(self, outline=rows, meaning=meaning)
 
     def with_rules(self, rules: Sequence[RuleTable]) -> Program:
         """Return the program with these rules, in place of any that it had."""
@@ -169,7 +178,7 @@ class AssignedRules(NamedTuple):
 
     rows: PlannedSteps
     winners: dict[Step, WinningEntry]
-    reached: dict[Step, Proved]
+    reached: dict[Step, ProvedFacts]
 
 
 def assign_rules(

@@ -50,7 +50,7 @@ def strip_head(graph: Graph, example: Run | None) -> Graph:
         role=Role("head", reason),
         class_axis=class_axis,
         logits=finder.logits,
-        written=graph.output,
+        model_output=graph.output,
         mixed=finder.is_mixed(adds_up_to_one=bool(normalised_axes)),
     )
     return replace(graph.with_nodes(finder.new_nodes), outputs=(logits,), head=head)

@@ -15,7 +15,7 @@ from lrp._engine.graph.operations import IDENTITY, Division, Elementwise, Operat
 from lrp._engine.graph.primitives import Softmax
 from lrp._engine.graph.run import Run
 from lrp._engine.rewrite.statistics import is_arithmetic
-from lrp._engine.trace.samples import close
+from lrp._engine.trace.comparison import close
 
 
 def quotients_by(graph: Graph, total: Value, depth: int = 5) -> Iterator[Node]:

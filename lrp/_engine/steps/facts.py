@@ -36,8 +36,8 @@ _KEEP_NON_NEGATIVE = ("Add", "AddV2", "AddN", "Mul", "RealDiv", "Minimum")  # if
 _ZERO_AT_ZERO = ("Relu", "Relu6", "LeakyRelu", "Tanh", "Elu", "Selu")
 
 
-class Proved(NamedTuple):
-    """Proved holds a step's `Facts` before there is a run, so `rectified` is a value of the graph and not a tensor."""
+class ProvedFacts(NamedTuple):
+    """These are a step's `Facts` before there is a run, so `rectified` is a value of the graph and not a tensor."""
 
     non_negative: bool = False
     zero_gets_nothing: bool = False
@@ -56,7 +56,7 @@ class Proved(NamedTuple):
 
 def prove(
     graph: Graph, steps: Sequence[Step], rules: Mapping[Step, Rule | None], joins_products: bool
-) -> dict[Step, Proved]:
+) -> dict[Step, ProvedFacts]:
     """Return the facts about each step that relevance reaches, in order from the output back.
 
     With `joins_products`, a chain of products counts as one long product.
@@ -77,7 +77,7 @@ def prove(
         rectified = None
         if output_is_z and isinstance(step, LinearStep):
             rectified = arrivals.only_relu_after(step)
-        proved[step] = Proved(
+        proved[step] = ProvedFacts(
             non_negative=non_negative.issuperset(step.inputs),
             zero_gets_nothing=output_is_z and arrivals.none_at_zero(step),
             rectified=rectified,

@@ -23,15 +23,15 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     import_module(f"{__package__}.{_module.name}")
 
 
-def find_steps(graph: Graph, example: Run | None, fills_preprocess: bool) -> tuple[Graph, list[Step]]:
+def find_steps(graph: Graph, example: Run | None, fills_are_preprocessing: bool) -> tuple[Graph, list[Step]]:
     """Return the graph with the nodes that were split in two, and the steps in the order in which the model ran.
 
-    With `fills_preprocess`, a constant that fills in missing values counts as preprocessing.
+    With `fills_are_preprocessing`, a constant that fills in missing values counts as preprocessing.
     """
     search = Search(graph, example)
     steps = _with_sources(_search_backwards(search)[::-1])
     # Marking replaces some steps, so the links to them must be made again.
-    steps = _with_sources(mark_preprocessing(steps, fills_preprocess))
+    steps = _with_sources(mark_preprocessing(steps, fills_are_preprocessing))
     return search.graph, steps
 
 

@@ -190,8 +190,8 @@ def _fixed_weights(op: ops.FixedLinear, node: Node, search: Search) -> Step | No
     return FixedWeights(node, Kind.AVG_POOL, [x], signed=op.signed)
 
 
-@step_for(ops.Einsum)
-def _einsum_of_one_tensor(op: ops.Einsum, node: Node, search: Search) -> Step | None:
+@step_for(ops.EinsumProduct)
+def _einsum_of_one_tensor(op: ops.EinsumProduct, node: Node, search: Search) -> Step | None:
     if len(node.inputs) != 1 or not node.output.dtype.is_floating:
         return None
     return FixedWeights(node, Kind.AVG_POOL, node.inputs)

@@ -34,13 +34,13 @@ class AffinePreprocessing(PassThrough):
         return self.original.carry(run, tensors)
 
 
-def mark_preprocessing(steps: list[Step], fills_preprocess: bool) -> list[Step]:
+def mark_preprocessing(steps: list[Step], fills_are_preprocessing: bool) -> list[Step]:
     """Return the steps, with those that preprocess replaced, and with `first` and `reads_input` set where they hold.
 
-    With `fills_preprocess`, a constant that fills in missing values is preprocessing too.
+    With `fills_are_preprocessing`, a constant that fills in missing values is preprocessing too.
     """
     affine = {step for step in steps if _is_fixed_affine(step)}
-    if not fills_preprocess:
+    if not fills_are_preprocessing:
         affine = {step for step in affine if not isinstance(step.node.op, Fill)}
     cutting_patches = {step for step in steps if isinstance(step, Weighted) and step.op.copies}
 

@@ -55,7 +55,7 @@ class ProductOfTwo(Step):
             gate_place=gate_place,
             factor_counts=facts.factors,
         )
-        view = _views.Product(to_signal=routes.to_signal, to_gate=routes.to_gate, to_common=routes.to_common)
+        view = _views.ProductView(to_signal=routes.to_signal, to_gate=routes.to_gate, to_common=routes.to_common)
 
         def backward(relevance: Tensor) -> Shares:
             to_signal, to_gate = rule.propagate(view, relevance)

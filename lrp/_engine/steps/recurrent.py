@@ -17,7 +17,7 @@ from lrp._engine.graph.primitives import Recurrent
 from lrp._engine.graph.run import Run
 from lrp._engine.linear.background import Background, background
 from lrp._engine.linear.cell_secants import through_time
-from lrp._engine.linear.cells import LSTM, Cell, Weights, time_major, where_valid
+from lrp._engine.linear.cells import LSTM, Cell, CellWeights, time_major, where_valid
 from lrp._engine.linear.secants import Pair
 from lrp._engine.steps import padding
 from lrp._engine.steps.activations import view_activation
@@ -41,8 +41,8 @@ class RecurrentOperands(NamedTuple):
         """Return the operands that can get relevance, if they depend on the model's input."""
         return [self.x, *self.initial_states]
 
-    def weights_in(self, run: Run) -> Weights:
-        return Weights(*(run[weight] for weight in self.weights))
+    def weights_in(self, run: Run) -> CellWeights:
+        return CellWeights(*(run[weight] for weight in self.weights))
 
 
 def recurrent_operands(node: Node) -> RecurrentOperands:
@@ -186,7 +186,7 @@ class _CellShares(NamedTuple):
     bias: Tensor
 
 
-def _through_cell(cell: Cell, weights: Weights, rule: Rule, now: _TimeStep, samples: Tensor) -> _CellShares:
+def _through_cell(cell: Cell, weights: CellWeights, rule: Rule, now: _TimeStep, samples: Tensor) -> _CellShares:
     """Take relevance back through one time step, with the gates held constant."""
     update = cell.update(now.x, now.states, weights)
 

@@ -41,7 +41,7 @@ class SoftmaxStep(Step):
             return lambda relevance: Shares([None])
         scores = run[self.inputs[0]]
         unmasked_scores = tf.where(scores > _MASKED, scores, 0)
-        view = _views.Softmax(x=unmasked_scores, p=run[self.node.output], axes=self.axes)
+        view = _views.SoftmaxView(x=unmasked_scores, p=run[self.node.output], axes=self.axes)
         return lambda relevance: Shares([rule.propagate(view, relevance)])
 
 

@@ -63,7 +63,7 @@ class Sum(_StackedInputs):
     constants: Sequence[Summand]
 
     def view(self, run: Run) -> Linear:
-        return self.linear_view(run, dense.Terms(), w=self.signs, b=self._bias(run), z=self._z(run))
+        return self.linear_view(run, dense.StackedTerms(), w=self.signs, b=self._bias(run), z=self._z(run))
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         # Some rules have a form that does without the stack.

@@ -12,8 +12,8 @@ from lrp._engine.trace import levels
 
 
 @dataclass(frozen=True)
-class Padding:
-    """A Padding is a `mask` that says for candidate sample and step of `sequence` whether it is real.
+class PaddingMask:
+    """A PaddingMask is a `mask` that says for each sample and step of `sequence` whether it is real.
 
     It is `certain` if it can be no other kind of mask, and no other sequence can give the output its positions.
     """
@@ -25,7 +25,7 @@ class Padding:
 
 def candidates(
     inputs: Mapping[str, Tensor], layer_outputs: list[Tensor], convert: Callable[[Tensor], Value]
-) -> list[Padding]:
+) -> list[PaddingMask]:
     """List the inputs that are named as masks, and then the masks that Keras attached to layers' outputs."""
     graph = next(iter(inputs.values())).graph
 
@@ -40,16 +40,16 @@ def candidates(
     found = []
     for name in masks:
         for x in sequences:
-            found.append(Padding(convert(inputs[name]), convert(x), certain=_names_padding(name)))
+            found.append(PaddingMask(convert(inputs[name]), convert(x), certain=_names_padding(name)))
     certain = is_one_sequence or any(map(_names_padding, masks))
     for y in layer_outputs:
         mask = private_api.mask_of(y)
         if is_mask_of_steps(mask):
-            found.append(Padding(convert(mask), convert(y), certain))
+            found.append(PaddingMask(convert(mask), convert(y), certain))
     return found
 
 
-def of_output(graph: Graph, candidates: Sequence[Padding], layer_outputs: Collection[Value]) -> Padding | None:
+def of_output(graph: Graph, candidates: Sequence[PaddingMask], layer_outputs: Collection[Value]) -> PaddingMask | None:
     """Return the last of the candidates whose steps last until the graph's output."""
     folded = _with_steps_in_the_batch(graph)
     stepless = {y for y in layer_outputs if not _has_steps(y) and y not in folded}

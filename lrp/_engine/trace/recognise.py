@@ -10,7 +10,7 @@ import tensorflow as tf
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor
 from lrp._engine.graph.graph import Graph, Level, Primitive, Value
-from lrp._engine.graph.operations import Bilinear, Einsum, Selection
+from lrp._engine.graph.operations import Bilinear, EinsumProduct, Selection
 from lrp._engine.graph.primitives import LinearLayer, LogSoftmax, Pool, Softmax
 from lrp._engine.graph.run import Run
 from lrp._engine.linear import dense
@@ -135,7 +135,7 @@ def _matrix_product(op: Bilinear, traced: tf.Operation, inputs: Sequence[Value])
     if not weights_on_right and not _weighs(right, left):
         return None
     operands = (left, right) if weights_on_right else (right, left)
-    if isinstance(op, Einsum):
+    if isinstance(op, EinsumProduct):
         return _einsum_layer(op.equation, weights_on_right), operands
 
     def multiply(x: Tensor, w: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from lrp._engine.trace import feedforward, functions, known, levels, padding, re
 from lrp._engine.trace.convert import Converter
 from lrp._engine.trace.copies import Copies
 from lrp._engine.trace.intercept import has_batch_norm, infer, intercepted
-from lrp._engine.trace.padding import Padding
+from lrp._engine.trace.padding import PaddingMask
 from lrp._engine.trace.stored import Operand, Stored
 
 _MASK = Mask("Identity", lambda x: [x])
@@ -46,7 +46,7 @@ class Trace:
     calls: dict[Call, Nest]  # what each returned, in the order in which they ended
     substituted: dict[Call, Nest]  # the (args, kwargs) of known layers, which were traced as primitives
     training: Training
-    paddings: list[Padding]  # the masks of sequences
+    paddings: list[PaddingMask]  # the masks of sequences
     half_precision: bool
     assigned: dict[int, Value]  # by the id of its handle, what each call puts into a variable, as pruning does
 

@@ -157,7 +157,7 @@ def _cells(layer: keras.Layer) -> list[keras.Layer]:
     return list(layer.cell.cells) if type(layer.cell) is layers.StackedRNNCells else [layer.cell]
 
 
-def _weights(cell: keras.Layer, dtype: tf.DType) -> cells.Weights:
+def _weights(cell: keras.Layer, dtype: tf.DType) -> cells.CellWeights:
     """Return the weights of one of Keras's cells, with zeros if it has no bias."""
     kernel = tf.cast(cell.kernel, dtype)
     recurrent_kernel = tf.cast(cell.recurrent_kernel, dtype)
@@ -167,7 +167,7 @@ def _weights(cell: keras.Layer, dtype: tf.DType) -> cells.Weights:
         bias = tf.zeros([2, kernel.shape[-1]], dtype)
     else:
         bias = tf.zeros([kernel.shape[-1]], dtype)
-    return cells.Weights(kernel, recurrent_kernel, bias)
+    return cells.CellWeights(kernel, recurrent_kernel, bias)
 
 
 def _as_cell(cell: keras.Layer) -> cells.Cell:
@@ -189,7 +189,7 @@ def _as_cell(cell: keras.Layer) -> cells.Cell:
     return cells.LSTM(input_map, state_map, cell.activation, cell.recurrent_activation)
 
 
-def _zero_state(cell: cells.Cell, x: Tensor, weights: cells.Weights) -> Tensor:
+def _zero_state(cell: cells.Cell, x: Tensor, weights: cells.CellWeights) -> Tensor:
     batch, _, *frame = shape_of(x)
     positions = []
     if len(frame) > 1:  # a convolutional cell has a state at each position that its input map makes

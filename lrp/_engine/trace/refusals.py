@@ -59,11 +59,11 @@ def _at_fault(names: list[str]) -> str:
 
 def unsupported(refusals: list[Refusal]) -> UnsupportedError:
     """Return the error that lists these refusals, each only once."""
-    entries = [f"- {place(refusal.call)} {refusal.reason}.\n  Fix: {_fix(refusal)}" for refusal in refusals]
+    entries = [f"- {describe_call(refusal.call)} {refusal.reason}.\n  Fix: {_fix(refusal)}" for refusal in refusals]
     return UnsupportedError("These steps cannot be explained correctly:\n" + "\n".join(dict.fromkeys(entries)))
 
 
-def place(call: Call) -> str:
+def describe_call(call: Call) -> str:
     """Name a call's layer and its class, as the subject of a sentence."""
     kind = type(call.layer).__name__
     return f"Layer '{call.path}' ({kind})" if call.parent else f"The model '{call.layer.name}' ({kind})"

@@ -222,7 +222,7 @@ def _reorders(graph: Graph, node: Node) -> bool:
             return may_be_first(node.inputs[-1], of=node.output)
         case ops.Stack(axis=axis):
             return axis % node.output.shape.rank == 0
-        case ops.Einsum(equation=equation):
+        case ops.EinsumProduct(equation=equation):
             operands, result = equation.split("->")
             return not result.startswith(operands[0])
         case ops.Gather(batch_dims=0):

@@ -1,25 +1,25 @@
-"""From what users have, such as tables, strings and raw images, to what the model takes, and the maps back again."""
-
-from dataclasses import replace
+"""Adapters turn what users have, such as tables, strings and raw images, into what the model takes, and maps back."""
 
 import keras
 
 from lrp._base import nest
 from lrp._base.models import preprocessor_of
+from lrp._base.nest import Nest
 from lrp._explain.adapters import frames, images, text
+from lrp._explain.adapters.adapted import Adapted
 from lrp._explain.adapters.preprocessors import goes_through
-from lrp._explain.adapters.translation import Translation
+from lrp._explain.question import Question
 
-__all__ = ["Translation", "translate"]
+__all__ = ["adapt"]
 
 
-def translate(model: keras.Layer, given: Translation, preprocess: bool | None) -> Translation:
-    """The question in the model's terms. `given` has x and its references as the user passed them."""
-    if isinstance(given.x, str):
-        given = replace(given, x=[given.x])
-    if goes_through(model, given.x, preprocess):
-        kind = text if text.are_strings(given.x) else images
-        return replace(kind.translate(preprocessor_of(model), given), preprocessed=True)
-    if nest.is_pandas(given.x):
-        return frames.translate(model, given)
-    return given
+def adapt(model: keras.Layer, x: Nest, question: Question, preprocess: bool | None) -> Adapted:
+    """Bring x and the question, as the user passed them, into the model's terms."""
+    if isinstance(x, str):
+        x = [x]
+    if goes_through(model, x, preprocess):
+        adapter = text if text.are_strings(x) else images
+        return adapter.adapt(preprocessor_of(model), x, question)
+    if nest.is_pandas(x):
+        return frames.adapt(model, x, question)
+    return Adapted(x, question)

@@ -1,4 +1,4 @@
-"""The padding that a preprocessor puts around images, as a step of the model.
+"""Make the padding that a preprocessor puts around images a step of the model.
 
 The rules give no relevance to padding that they can see being made. Padding that comes in with the input would look
 like pixels to them, and its relevance would have no raw pixel to go to.
@@ -16,7 +16,7 @@ from lrp._base.tensors import Tensor
 
 @dataclass(frozen=True)
 class Border:
-    """Where an image lies inside the model's input, and what surrounds it."""
+    """A Border says where an image lies inside the model's input, and what surrounds it."""
 
     shape: tuple[int, ...]  # of one padded image
     window: tuple[tuple[int, int], ...]  # along each of its axes, where the image starts and stops
@@ -24,21 +24,21 @@ class Border:
     channel_axis: int  # counted from the end
 
     def inside(self, images: Tensor) -> Tensor:
-        """A batch of padded images without the padding."""
+        """Return a batch of padded images without the padding."""
         return images[(slice(None), *(slice(start, stop) for start, stop in self.window))]
 
     def with_zeros(self, images: Tensor) -> Tensor:
-        """A batch of images with zeros in the place of the padding."""
+        """Return a batch of images with zeros in the place of the padding."""
         widths = [(start, side - stop) for (start, stop), side in zip(self.window, self.shape, strict=True)]
         return tf.pad(images, [(0, 0), *widths])
 
     def around(self, model: keras.Layer) -> keras.Layer:
-        """A model that takes images without the padding. Its steps keep the names that they have in `model`."""
+        """Return a model that takes images without the padding. Its steps keep their names."""
         return Padded(model, self)
 
 
 class Padded(keras.Layer):
-    """A model with a first step that pads its images."""
+    """Padded is a model with a first step that pads its images."""
 
     def __init__(self, model: keras.Layer, border: Border) -> None:
         super().__init__(name=model.name, dtype="float32")

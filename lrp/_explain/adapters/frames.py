@@ -1,9 +1,11 @@
-"""A pandas DataFrame as the columns of one input, or by name as an input for each column."""
+"""Adapt a pandas DataFrame: its columns become one input, or each becomes the input that has its name."""
+
+from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
@@ -12,91 +14,135 @@ from lrp._base import nest, private_api
 from lrp._base.errors import Error
 from lrp._base.models import declared_inputs
 from lrp._base.nest import Nest
-from lrp._explain.adapters.translation import Translation
+from lrp._explain.adapters.adapted import Adapted
+from lrp._explain.question import Question
 from lrp._results import Explanation
 
-Frame: TypeAlias = Any  # pandas is optional
+if TYPE_CHECKING:
+    import pandas
 
 
-def translate(model: keras.Layer, given: Translation) -> Translation:
-    frame = given.x
-    names = list(map(str, frame.columns))
-    if len(set(names)) < len(names):
-        raise Error(f"The table has several columns '{max(names, key=names.count)}'. Give each its own name.")
-    by_name = _inputs_by_name(model, frame, names)
-    used = names if by_name is None else list(by_name)
-
-    def to_model(table: Nest, argument: str) -> Nest:
-        if table is None or np.isscalar(table):
-            return table
-        columns = _columns(table, names, used, argument)
-        if by_name is not None:
-            return {name: columns[name].reshape(-1, *[1] * (rank - 1)) for name, rank in by_name.items()}
-        takes_text = getattr(declared_inputs(model), "dtype", None) == "string"
-        if not takes_text and (words := [name for name in names if columns[name].dtype == object]):
-            raise Error(
-                f"The column '{words[0]}' of {argument} holds text, and the model takes numbers. Encode or drop it."
-            )
-        return np.stack(list(columns.values()), 1)
-
-    def restore(explanation: Explanation) -> Explanation:
-        relevance = explanation.relevance
-        if by_name is not None:  # a column that the model does not take has none, and a text that of its tokens
-            blank = np.zeros_like(explanation.score)
-            relevance = np.stack([relevance.get(name, blank).reshape(len(frame), -1).sum(1) for name in names], 1)
-        relevance, values = relevance.reshape(frame.shape), frame.to_numpy() if by_name else explanation.inputs
-        return replace(explanation, relevance=relevance, inputs=values, features=names, index=frame.index)
-
-    x, baseline, background = (to_model(getattr(given, name), name) for name in ("x", "baseline", "background"))
-    columns = names if by_name is None else None
-    return replace(
-        given, x=x, baseline=baseline, background=background, restore=restore, all_data=True, columns=columns
+def adapt(model: keras.Layer, frame: pandas.DataFrame, question: Question) -> Adapted:
+    columns = _Columns(model, frame)
+    x = columns.to_model(frame, "x")
+    baseline = columns.to_model(question.baseline, "baseline")
+    background = columns.to_model(question.background, "background")
+    return Adapted(
+        x,
+        replace(question, baseline=baseline, background=background),
+        restore=columns.restore,
+        all_data=True,
+        columns=columns.names if columns.ranks is None else None,
     )
 
 
-def _inputs_by_name(model: keras.Layer, frame: Frame, names: list[str]) -> dict[str, int] | None:
-    """The rank of each input, or None if the model takes the columns as one."""
-    if (declared := declared_inputs(model)) is None:
-        spaces = [layer for layer in private_api.all_layers(model) if isinstance(layer, keras.utils.FeatureSpace)]
-        has_text = any(_values(frame[column], "x").dtype == object for column in frame.columns)
-        ranks = dict.fromkeys(spaces[0].features if spaces else names if has_text else (), 1)
-    else:
-        symbols = nest.named(declared) if isinstance(declared, Mapping) else {x.name: x for x in nest.leaves(declared)}
-        if len(symbols) == 1 and not symbols.keys() <= set(names):
-            return None
-        if wide := [name for name, x in symbols.items() if set(x.shape[1:]) - {1, None}]:
-            if len(symbols) == 1:
-                return None
-            raise Error(f"The model's input '{wide[0]}' takes more than one column. Pass a dict of arrays.")
-        ranks = {name: len(x.shape) for name, x in symbols.items()}
-    if missing := [name for name in ranks if name not in names]:
-        raise Error(f"The model has the input '{missing[0]}', and the table's columns are {names}. Name one like that.")
-    return ranks or None
+def as_inputs(model: keras.Layer, frame: pandas.DataFrame) -> Nest:
+    """Return a DataFrame as the array, or the dict of arrays, that the model takes."""
+    return _Columns(model, frame).to_model(frame, "x")
 
 
-def _columns(table: Nest, names: list[str], used: list[str], argument: str) -> dict[str, np.ndarray]:
-    """From a frame, a row or a dict by their names, or from an array in the order of the columns of x."""
-    pandas = sys.modules["pandas"]
-    if isinstance(table, pandas.Series | Mapping):
-        table = pandas.DataFrame({name: np.atleast_1d(value) for name, value in table.items()})
-    elif not nest.is_pandas(table):
-        array = np.atleast_2d(np.asarray(table, object))
-        if array.shape[1:] != (len(names),):
-            raise Error(f"{argument} has shape {np.shape(table)}, and x has {len(names)} columns. Give it the same.")
-        table = pandas.DataFrame(array, columns=names).infer_objects()
-    found = dict(zip(map(str, table.columns), table.columns, strict=True))
-    if missing := [name for name in used if name not in found]:
-        raise Error(f"{argument} has no column '{missing[0]}'. Give it the columns of x.")
-    return {name: _values(table[found[name]], argument, checked=True) for name in used}
+class _Columns:
+    """_Columns knows how the columns of a DataFrame go into a model.
+
+    Attributes:
+        names: those of all columns.
+        ranks: the rank of each of the model's inputs by its name, or None if it takes all columns as one input.
+    """
+
+    def __init__(self, model: keras.Layer, frame: pandas.DataFrame) -> None:
+        self._model = model
+        self._frame = frame
+        self.names = list(map(str, frame.columns))
+        if len(set(self.names)) < len(self.names):
+            repeated = max(self.names, key=self.names.count)
+            raise Error(f"The table has several columns '{repeated}'. Give each its own name.")
+        self.ranks = _ranks_of_inputs(model, frame, self.names) or None
+        for name in self.ranks or ():
+            if name not in self.names:
+                raise Error(
+                    f"The model has the input '{name}', and the table's columns are {self.names}. Name one like that."
+                )
+
+    def to_model(self, table: Nest, argument: str) -> Nest:
+        """Return x or a reference as the model takes it. A single number stays as it is."""
+        if table is None or np.isscalar(table):
+            return table
+        columns = self._read(table, argument)
+        if self.ranks is not None:
+            return {name: columns[name].reshape(-1, *[1] * (rank - 1)) for name, rank in self.ranks.items()}
+        takes_text = getattr(declared_inputs(self._model), "dtype", None) == "string"
+        for name, values in columns.items():
+            if values.dtype == object and not takes_text:
+                raise Error(
+                    f"The column '{name}' of {argument} holds text, and the model takes numbers. Encode or drop it."
+                )
+        return np.stack(list(columns.values()), axis=1)
+
+    def restore(self, explanation: Explanation) -> Explanation:
+        frame = self._frame
+        relevance = explanation.relevance
+        inputs = explanation.inputs
+        if self.ranks is not None:
+            # A column that the model does not take has no relevance, and a text has that of all its tokens.
+            none = np.zeros_like(explanation.score)
+            by_column = [relevance.get(name, none).reshape(len(frame), -1).sum(1) for name in self.names]
+            relevance = np.stack(by_column, axis=1)
+            inputs = frame.to_numpy()
+        relevance = relevance.reshape(frame.shape)
+        return replace(explanation, relevance=relevance, inputs=inputs, features=self.names, index=frame.index)
+
+    def _read(self, table: Nest, argument: str) -> dict[str, np.ndarray]:
+        """Return the columns that the model uses: by their names, or from an array in the order of those of x."""
+        pandas = sys.modules["pandas"]
+        if isinstance(table, pandas.Series | Mapping):
+            table = pandas.DataFrame({name: np.atleast_1d(value) for name, value in table.items()})
+        elif not nest.is_pandas(table):
+            array = np.atleast_2d(np.asarray(table, object))
+            if array.shape[1:] != (len(self.names),):
+                raise Error(
+                    f"{argument} has shape {np.shape(table)}, and x has {len(self.names)} columns. Give it the same."
+                )
+            table = pandas.DataFrame(array, columns=self.names).infer_objects()
+        labels = {str(label): label for label in table.columns}
+        used = list(self.ranks or self.names)
+        for name in used:
+            if name not in labels:
+                raise Error(f"{argument} has no column '{name}'. Give it the columns of x.")
+        return {name: _checked_values(table[labels[name]], argument) for name in used}
 
 
-def _values(column: Frame, argument: str, checked: bool = False) -> np.ndarray:
-    """Numbers, or Python's strings."""
-    if column.dtype.kind == "f":  # the model may fill in its gaps
+def _ranks_of_inputs(model: keras.Layer, frame: pandas.DataFrame, names: list[str]) -> dict[str, int]:
+    """Return the rank of each input by its name. There are none if the model takes the columns as one input."""
+    declared = declared_inputs(model)
+    if declared is None:
+        for layer in private_api.all_layers(model):
+            if isinstance(layer, keras.utils.FeatureSpace):
+                return dict.fromkeys(layer.features, 1)
+        has_text = any(_values(frame[column]).dtype == object for column in frame.columns)
+        return dict.fromkeys(names, 1) if has_text else {}
+
+    symbols = nest.named(declared) if isinstance(declared, Mapping) else {x.name: x for x in nest.leaves(declared)}
+    wide = [name for name, x in symbols.items() if set(x.shape[1:]) - {1, None}]
+    if len(symbols) == 1 and (wide or not symbols.keys() <= set(names)):
+        return {}
+    if wide:
+        raise Error(f"The model's input '{wide[0]}' takes more than one column. Pass a dict of arrays.")
+    return {name: len(x.shape) for name, x in symbols.items()}
+
+
+def _values(column: pandas.Series) -> np.ndarray:
+    """Return a column as numbers, or as Python's strings."""
+    if column.dtype.kind == "f":
         return column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
-    if checked and column.isna().any():
+    if column.dtype.kind == "O":
+        return column.astype(object).infer_objects().to_numpy()
+    return column.to_numpy()
+
+
+def _checked_values(column: pandas.Series, argument: str) -> np.ndarray:
+    if column.dtype.kind != "f" and column.isna().any():  # the model may fill in the gaps among floats
         raise Error(f"The column '{column.name}' of {argument} has missing values. Fill them in, as for the model.")
-    values = column.astype(object).infer_objects().to_numpy() if column.dtype.kind == "O" else column.to_numpy()
-    if checked and values.dtype.kind not in "biuf" and not all(isinstance(each, str | bytes) for each in values):
+    values = _values(column)
+    if values.dtype.kind not in "biuf" and not all(isinstance(value, str | bytes) for value in values):
         raise Error(f"The column '{column.name}' of {argument} holds {column.dtype}. Give it numbers or strings.")
     return values

@@ -1,4 +1,4 @@
-"""Raw images through a keras-hub model's own preprocessor, with the maps brought back onto the raw pixels."""
+"""Adapt raw images for a keras-hub model: its preprocessor converts them, and the maps go back onto the raw pixels."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +11,9 @@ import tensorflow as tf
 from lrp._base.errors import Error, UnsupportedError
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, divide, pull_back
+from lrp._explain.adapters.adapted import Adapted
 from lrp._explain.adapters.border import Border
-from lrp._explain.adapters.translation import Translation
+from lrp._explain.question import Question
 from lrp._results import Explanation
 
 _AT_ONCE = 2**22  # raw values
@@ -20,48 +21,50 @@ _GREY = 128.0  # where no interpolation overshoots and is clipped
 _STEP = 64.0  # from grey to a darker and a lighter image
 
 
-def translate(preprocessor: keras.Layer, given: Translation) -> Translation:
-    raw = _images(preprocessor, given.x, "x")
+def adapt(preprocessor: keras.Layer, x: Nest, question: Question) -> Adapted:
+    raw = _images(preprocessor, x, "x")
     conversion = _Conversion(preprocessor, raw.shape[1:])
 
     def restore(explanation: Explanation) -> Explanation:
         relevance = conversion.back(explanation.relevance)
-        if isinstance(given.x, Mapping):
-            (name,) = given.x
+        if isinstance(x, Mapping):
+            (name,) = x
             return replace(explanation, relevance={name: relevance}, inputs={name: raw})
         return replace(explanation, relevance=relevance, inputs=raw)
 
-    baseline, background = given.baseline, given.background
-    if baseline is not None:
-        baseline = conversion.to_model(_baseline(np.asarray(_only_input(preprocessor, baseline)), raw.shape))
-    if background is not None:
-        background = _images(preprocessor, background, "background")
-        if (
-            conversion.border is not None
-            and _Conversion(preprocessor, background.shape[1:]).border != conversion.border
-        ):
+    if question.baseline is not None:
+        baseline = _baseline(np.asarray(_only_input(preprocessor, question.baseline)), raw.shape)
+        question = replace(question, baseline=conversion.to_model(baseline))
+    if question.background is not None:
+        background = _images(preprocessor, question.background, "background")
+        border = conversion.border
+        if border is not None and _Conversion(preprocessor, background.shape[1:]).border != border:
             raise Error(
                 f"The preprocessor pads the images of background, of shape {background.shape[1:]}, in other places "
                 f"than those of x, of shape {raw.shape[1:]}. Give them the same size."
             )
-        background = conversion.to_model(background)
-    x = conversion.to_model(raw)
-    return replace(given, x=x, baseline=baseline, background=background, restore=restore, border=conversion.border)
+        question = replace(question, background=conversion.to_model(background))
+    return Adapted(conversion.to_model(raw), question, restore, is_preprocessed=True, border=conversion.border)
 
 
 def converted(preprocessor: keras.Layer, x: Nest) -> np.ndarray:
-    """A batch of raw images as the model itself takes them, with any padding."""
+    """Return a batch of raw images as the model itself takes them, with any padding."""
     return np.asarray(_convert(preprocessor, _images(preprocessor, x, "x")))
 
 
 class _Conversion:
-    """What a preprocessor does to raw images of one shape: each cell is a weighted sum of pixels, plus a constant."""
+    """A _Conversion is what a preprocessor does to raw images of one shape.
+
+    Each cell of its result is a weighted sum of pixels, plus a constant.
+    """
 
     def __init__(self, preprocessor: keras.Layer, shape: tuple[int, ...]) -> None:
         self._preprocessor = preprocessor
         self._grey = tf.fill((1, *shape), _GREY)
         self._batch_size = max(1, _AT_ONCE // int(np.prod(shape)))
-        dark, self._middle, light = (np.asarray(_convert(preprocessor, self._grey + s)) for s in (-_STEP, 0, _STEP))
+        dark = np.asarray(_convert(preprocessor, self._grey - _STEP))
+        self._middle = np.asarray(_convert(preprocessor, self._grey))
+        light = np.asarray(_convert(preprocessor, self._grey + _STEP))
         self._gain = (light - dark) / (2 * _STEP)  # for each cell, the sum of its weights
         bend = np.abs(light + dark - 2 * self._middle).max()
         if not bend < 0.05 * np.abs(light - dark).max():  # which leaves room for half precision
@@ -83,7 +86,7 @@ class _Conversion:
         return Border(is_image.shape, window, tuple(colours[0].tolist()), channel_axis)
 
     def to_model(self, images: np.ndarray) -> np.ndarray:
-        """The converted images without their padding."""
+        """Return the converted images without their padding."""
         starts = range(0, len(images), self._batch_size)
         return np.concatenate([self._unpadded(images[start : start + self._batch_size]) for start in starts])
 
@@ -105,7 +108,7 @@ class _Conversion:
 
 
 def _convert(preprocessor: keras.Layer, images: Tensor) -> Tensor:
-    """The images go in as floats, since a call would round resized bytes, which `predict` does not."""
+    """Call the preprocessor on floats. On bytes it would round the resized images, which `predict` does not."""
     result = preprocessor(tf.cast(images, tf.float32))
     if not tf.is_tensor(result) or result.shape.rank != 4:
         raise _unsupported(preprocessor, "does not make one image of an image")
@@ -128,7 +131,7 @@ def _images(preprocessor: keras.Layer, x: Nest, argument: str) -> np.ndarray:
 
 
 def _only_input(preprocessor: keras.Layer, x: Nest) -> Nest:
-    """The value of a dict with one entry, and anything but a dict as it is."""
+    """Return the value of a dict with one entry, and anything but a dict as it is."""
     if not isinstance(x, Mapping):
         return x
     if len(x) != 1:
@@ -137,8 +140,8 @@ def _only_input(preprocessor: keras.Layer, x: Nest) -> Nest:
 
 
 def _baseline(baseline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """One raw image for all samples, or one for each."""
-    is_for_each = baseline.shape[:-3] > (1,)
+    """Return one raw image for all samples, or one for each."""
+    is_for_each = baseline.ndim > 3 and len(baseline) > 1
     try:
         return np.broadcast_to(baseline, shape if is_for_each else (1, *shape[1:]))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Whether x goes through the preprocessor that a keras-hub model applies in `predict`."""
+"""Decide whether x goes through the preprocessor that a keras-hub model applies in `predict`."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ from lrp._explain.adapters.text import are_strings
 
 
 def goes_through(model: keras.Layer, x: Nest, preprocess: bool | None) -> bool:
-    """Whether x is raw. Strings and uint8 images are, token ids are not, and of anything else the user must say it."""
+    """Tell whether x is raw. Strings and uint8 images are, token ids are not, and of the rest the user must say it."""
     preprocessor = preprocessor_of(model)
     if preprocess not in (None, True, False):
         raise Error(f"preprocess is {preprocess!r}. Pass True or False, or leave it out.")
@@ -38,7 +38,7 @@ def goes_through(model: keras.Layer, x: Nest, preprocess: bool | None) -> bool:
 
 
 def changes_numbers(preprocessor: keras.Layer) -> bool:
-    """Whether it does anything to images or sounds. Of a user's own layer or function, that must be assumed."""
+    """Tell whether a preprocessor does anything to images or sounds. Of a user's own, that must be assumed."""
     if any(getattr(preprocessor, part, None) is not None for part in ("image_converter", "audio_converter")):
         return True
     if getattr(preprocessor, "tokenizer", None) is not None:

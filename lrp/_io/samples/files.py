@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._base.urls import SafeUrl, is_url, parse_url, shown
+from lrp._base.urls import SafeUrl, is_url, parse_url
 from lrp._io.samples import formats
 from lrp._io.samples.driver import Driver, Options, UnreachableError
 from lrp._io.samples.omissions import Omissions
@@ -128,7 +128,9 @@ def _search(pattern: str, left_out: set[str], options: Options) -> str | dict[st
         return _tidy(pattern)
     matches = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern, recursive=True), key=_natural)
     if not matches:
-        raise Error(f"There is no file or folder {printable(shown(pattern))}. Check the path, from {os.getcwd()}.")
+        raise Error(
+            f"There is no file or folder {printable(without_secrets(pattern))}. Check the path, from {os.getcwd()}."
+        )
     seen, found = dict[str, str](), dict[str, str]()
     for match in matches:
         if output := match != pattern and _output_around(match):

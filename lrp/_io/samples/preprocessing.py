@@ -7,7 +7,7 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._io.models.modules import import_module
 
 
@@ -55,7 +55,7 @@ class Preprocessing:
 
 def check_name(choice: str) -> None:
     if choice not in SCALINGS and ":" not in choice:
-        raise Error(f"There is no preprocessing '{shown(choice)}'. {_CHOICES}")
+        raise Error(f"There is no preprocessing '{without_secrets(choice)}'. {_CHOICES}")
 
 
 def resolve(choice: str | Callable[[Nest], Nest] | None) -> Preprocessing:
@@ -67,6 +67,6 @@ def resolve(choice: str | Callable[[Nest], Nest] | None) -> Preprocessing:
         module, _, name = function.rpartition(":")
         function = getattr(import_module(module), name, None)
     if not callable(function):
-        raise Error(f"The preprocessing {shown(choice)!r} is not a function. {_CHOICES}")
+        raise Error(f"The preprocessing {without_secrets(choice)!r} is not a function. {_CHOICES}")
     named = function if hasattr(function, "__qualname__") else type(function)
     return Preprocessing(f"{named.__module__}:{named.__qualname__}", function)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._io.samples.remote import open_file
 from lrp._io.samples.tables.columns import headed
 from lrp._io.samples.tables.dialect import open_table
@@ -111,7 +111,7 @@ def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | No
     words = sorted(set(cells))
     spellings = Counter(map(_plain, words))
     if twins := [word for word, count in spellings.items() if count > 1]:
-        raise Error(f"the class '{shown(twins[0])}' is spelt in several ways. Use one.")
+        raise Error(f"the class '{without_secrets(twins[0])}' is spelt in several ways. Use one.")
     numbers = {word: number for number, word in enumerate(words)}
     return [numbers[cell] for cell in cells], words
 
@@ -125,7 +125,7 @@ def _name(record: Record, column: int) -> str:
     """A URL loses its secrets, as the samples' own names have."""
     if not (name := record.cell(column)):
         raise Error(f"line {record.line} names no sample in column {column + 1}. Add the name, or remove the line.")
-    return shown(name).removesuffix("?***")
+    return without_secrets(name).removesuffix("?***")
 
 
 def _whole(record: Record, column: int) -> int:
@@ -133,7 +133,9 @@ def _whole(record: Record, column: int) -> int:
     values = {parse(cell, mark) for mark in ".,"} - {None}
     value = values.pop() if len(values) == 1 else None
     if value is None or not value.is_integer():
-        raise Error(f"line {record.line} has {shown(cell)!r} for a class. Give the class's index, as a whole number.")
+        raise Error(
+            f"line {record.line} has {without_secrets(cell)!r} for a class. Give the class's index, as a whole number."
+        )
     return int(value)
 
 

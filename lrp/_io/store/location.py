@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
-from lrp._base.urls import is_url, parse_url, shown, was_url
+from lrp._base.urls import is_url, parse_url, was_url, without_secrets
 from lrp._io.samples.driver import Driver, Options, UnreachableError
 from lrp._io.samples.remote import Item, Result, overlapped
 
@@ -228,12 +228,14 @@ class Url(Location):
 
 def location_of(location: str | os.PathLike, options: Options = None) -> Location:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
-        raise Error(f"{shown(repr(location))} is no place for maps. Give a folder's path or a URL, such as maps.zarr.")
+        raise Error(
+            f"{without_secrets(repr(location))} is no place for maps. Give a folder's path or a URL, such as maps.zarr."
+        )
     text = os.fspath(location).removeprefix("file://")
     if is_url(text):
         return Url(text.rstrip("/"), options)
     if was_url(text):
-        url = shown(text.replace("\\", "/"))
+        url = without_secrets(text.replace("\\", "/"))
         raise Error(f"{url} is a URL with one slash, as pathlib leaves it. Give it as a string, with both slashes.")
     return Folder(Path(text).expanduser().resolve(), text)
 

@@ -14,7 +14,7 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._base.urls import shown
+from lrp._base.urls import without_secrets
 from lrp._io.samples.batch import Arrays, non_finite
 from lrp._io.store.attributes import RuleFile, plan_of
 from lrp._io.store.channels import Channels
@@ -197,7 +197,7 @@ class Maps:
     def _rows_named(self, names: Sequence[str]) -> np.ndarray:
         rows = {name: row for row, name in reversed(list(enumerate(self.source.tolist())))}
         if unknown := [name for name in names if name not in rows]:
-            raise Error(f"No sample is named {shown(unknown[0])!r}. Give names as they stand in `source`.")
+            raise Error(f"No sample is named {without_secrets(unknown[0])!r}. Give names as they stand in `source`.")
         return np.array([rows[name] for name in names])
 
     def _explanation(

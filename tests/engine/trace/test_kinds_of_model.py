@@ -12,7 +12,7 @@ from keras import layers, ops
 
 import lrp
 from lrp import rules
-from lrp._explain import traces
+from lrp._explain import tracing
 from tests.support.checks import (
     EXACT,
     SIGNED,
@@ -30,8 +30,8 @@ pytestmark = pytest.mark.thorough
 @pytest.fixture
 def traced(monkeypatch):
     """The input specs of every trace."""
-    specs, trace = [], traces.trace
-    monkeypatch.setattr(traces, "trace", lambda model, each, *rest: specs.append(each) or trace(model, each, *rest))
+    specs, trace = [], tracing.trace
+    monkeypatch.setattr(tracing, "trace", lambda model, each, *rest: specs.append(each) or trace(model, each, *rest))
     return specs
 
 

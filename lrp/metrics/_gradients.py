@@ -55,7 +55,9 @@ class GradientTimesInput(Compiled):
         logits, inputs = run[graph.output], {x: run[x] for x in graph.inputs}
         chosen = [tf.constant(array, spec.dtype) for array, spec in zip(arrays, self.specs, strict=True)]
         chosen = chosen[self._first_choice :]
-        start = Start(logits, run[graph.head.written] if graph.head else logits, self.program.class_axis, self.head)
+        start = Start(
+            logits, run[graph.head.model_output] if graph.head else logits, self.program.class_axis, self.head
+        )
         weights, target = self._weights(start, run.samples, chosen[0], chosen)
 
         def score(run: Run) -> Tensor:

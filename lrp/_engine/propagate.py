@@ -1,0 +1,202 @@
+"""The engine's one function, from tensors to tensors: run the model forward, and walk its score back to the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+from lrp._base import nest
+from lrp._base.nest import Nest
+from lrp._base.tensors import Tensor, relevance_dtype
+from lrp._engine.graph.graph import Value
+from lrp._engine.graph.run import Run
+from lrp._engine.plan.program import Program
+from lrp._engine.result import Result
+from lrp._engine.steps.step import Step
+from lrp._engine.trace.check import check_sizes
+from lrp._engine.walk import hidden_layers, start
+from lrp._engine.walk.by_differences import DifferenceWalk
+from lrp._engine.walk.by_rules import RuleWalk, steps_below
+from lrp._engine.walk.flow import Arrived, KeptChannels
+from lrp._engine.walk.forward import forward
+from lrp._engine.walk.level import background_level
+from lrp._engine.walk.measurements import measure
+from lrp.targets._classes import with_target
+from lrp.targets._objective import Objective
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Extras says what to compute besides one map of the inputs.
+
+    Attributes:
+        layers: the names of the layers whose relevance is returned too.
+        by_channel: whether that relevance is summed over the layers' positions.
+        concepts: whether each channel of the one condition is explained by itself.
+        audit: whether to keep the accounts of each step.
+    """
+
+    layers: tuple[str, ...] = ()
+    by_channel: bool = False
+    concepts: bool = False
+    audit: bool = False
+
+
+_NO_EXTRAS = Extras()
+
+
+def propagate(
+    program: Program,
+    inputs: Sequence[Tensor],
+    objective: Objective,
+    *,
+    reference: Sequence[Tensor] | None = None,
+    condition: Mapping[str, Tensor] | None = None,
+    classes: Tensor | None = None,
+    extras: Extras = _NO_EXTRAS,
+) -> Result:
+    """Return the relevance of a batch. This is a pure function, which may be called inside a `tf.function`.
+
+    Args:
+        program: the model's graph, with the rule of each step.
+        inputs: a tensor for each of the model's inputs.
+        objective: what is explained.
+        reference: tensors like `inputs`, to explain the difference from them.
+        condition: by a layer's name, the channels through which alone relevance may flow.
+        classes: a vector of classes, to explain all samples for each of them from one forward pass.
+        extras: what else to compute.
+    """
+    condition = condition or {}
+    kept = {each: condition[each.name] for each in hidden_layers.conditions(program, tuple(condition))}
+    batch = _ForwardPass(program, inputs, reference, extras)
+    predicted, confidence = start.verdict(objective, batch.outputs)
+
+    if classes is not None:
+        way_back = _WayBack(batch, objective, repeated_steps=list(program.reached))
+        result = way_back.for_each(classes, lambda target: way_back.whole(with_target(objective, target), kept))
+    elif extras.concepts:
+        result = _for_each_channel(batch, objective, kept)
+    else:
+        result = _WayBack(batch, objective).whole(objective, kept)
+    return result._replace(measurements=batch.measurements, predicted=predicted, confidence=confidence)
+
+
+class _ForwardPass:
+    """A _ForwardPass holds the tensors of the model for a batch, and for its references if it has any."""
+
+    def __init__(
+        self, program: Program, inputs: Sequence[Tensor], reference: Sequence[Tensor] | None, extras: Extras
+    ) -> None:
+        graph = program.graph
+        self.program = program
+        self.extras = extras
+        self.run = Run(graph, dict(zip(graph.inputs, inputs, strict=True)))
+        if program.needs_samples_alone:  # then even a batch of a fixed size holds only copies of one sample
+            self.run.samples = 1
+        check_sizes(self.run)
+
+        if reference is None:
+            self.reference = None
+            self.logits = forward(program, self.run)
+        else:
+            self.reference = Run(graph, dict(zip(graph.inputs, reference, strict=True)))
+            self.logits = self.run[graph.output]
+        self.outputs = start.outputs_of(program, self.run, self.logits)
+        self.measurements = measure(program, self.run, self.reference)
+        if reference is None:
+            self.run.level = background_level(program, self.run, self.outputs)
+
+
+class _WayBack:
+    """A _WayBack leads from an objective to the maps. It prepares the `repeated_steps` once, for several walks."""
+
+    def __init__(self, batch: _ForwardPass, objective: Objective, repeated_steps: Sequence[Step] = ()) -> None:
+        program = batch.program
+        self._batch = batch
+        self._layers = {name: hidden_layers.outputs_of(program, name, "layers=") for name in batch.extras.layers}
+        self._wanted = [*program.graph.inputs, *keras.tree.flatten(list(self._layers.values()))]
+        self._starts_apart = batch.reference is None and start.starts_apart(program, objective)
+        self.walk: RuleWalk | DifferenceWalk
+        if batch.reference is None:
+            batch.run.starts_apart = self._starts_apart
+            self.walk = RuleWalk(program, batch.run, self._wanted, repeated_steps, batch.extras.audit)
+        else:
+            self.walk = DifferenceWalk(program, batch.run, batch.reference, self._wanted, batch.extras.audit)
+
+    def whole(self, objective: Objective, kept: KeptChannels) -> Result:
+        scores, arrived = self.begin(objective)
+        return self.finish(scores, self.walk.down(self._batch.program.reached, arrived, kept), kept)
+
+    def begin(self, objective: Objective) -> tuple[Result, Arrived]:
+        """Return a result that has only the scores, and what the walk starts with at the output."""
+        batch = self._batch
+        output = batch.program.graph.output
+        weights, target = start.weights_of_logits(batch.program, objective, batch.outputs)
+        score = start.score_of(batch.logits, weights)
+        if batch.reference is not None:  # a difference goes back as a multiplier, which starts as the weight
+            base = start.score_of(batch.reference[output], weights)
+            return Result([], {}, score, target, base), {output: [weights]}
+        if self._starts_apart:
+            weights = start.less_their_mean(weights, batch.logits, batch.program.class_axis)
+        return Result([], {}, score, target, None), {output: [tf.math.multiply_no_nan(batch.run[output], weights)]}
+
+    def finish(self, scores: Result, arrived: Arrived, kept: KeptChannels) -> Result:
+        """Add the maps to the scores, once the walk has reached the inputs."""
+        graph = self._batch.program.graph
+        maps = dict(zip(self._wanted, self.walk.wanted(arrived, kept), strict=True))
+
+        def of_layer(value: Value) -> Tensor:
+            if self._batch.extras.by_channel:
+                return hidden_layers.by_channel(graph, value, maps[value])
+            return maps[value]
+
+        return scores._replace(
+            relevance=[maps[value] for value in graph.inputs],
+            layers=nest.apply(of_layer, self._layers),
+            accounts=self.walk.accounts(),
+        )
+
+    def for_each(self, items: Tensor, explain: Callable[[Tensor], Result]) -> Result:
+        """Explain each item in turn, and stack the results along a new first axis."""
+        graph = self._batch.program.graph
+        logits_dtype = self._batch.logits.dtype
+        dtypes = {
+            "relevance": [relevance_dtype(value.dtype) for value in graph.inputs],
+            "layers": nest.apply(lambda value: relevance_dtype(value.dtype), self._layers),
+            "score": logits_dtype,
+            "target": tf.int32,
+        }
+        if self._batch.reference is not None:
+            dtypes["base"] = logits_dtype
+
+        def fields_of(item: Tensor) -> dict[str, Nest]:
+            result = explain(item)._asdict()
+            return {name: result[name] for name in dtypes}
+
+        if tf.executing_eagerly():  # where `map_fn` would first rewrite our source
+            stacked = nest.apply(lambda *parts: tf.stack(parts), *map(fields_of, items))
+        else:
+            stacked = tf.map_fn(fields_of, items, fn_output_signature=dtypes, parallel_iterations=1)
+        return Result(stacked["relevance"], stacked["layers"], stacked["score"], stacked["target"], stacked.get("base"))
+
+
+def _for_each_channel(batch: _ForwardPass, objective: Objective, kept: KeptChannels) -> Result:
+    """Walk down to the layer of the one condition once, and from there once for each of its channels."""
+    ((condition, channels),) = kept.items()
+    steps = list(batch.program.reached)
+    lower = steps_below(batch.program, condition.values) if batch.reference is None else steps
+    upper = [step for step in steps if step not in lower]
+
+    way_back = _WayBack(batch, objective, repeated_steps=lower)
+    scores, at_layer = way_back.begin(objective)
+    if upper:
+        at_layer = way_back.walk.down(upper, at_layer, kept)
+
+    def through(channel: Tensor) -> Result:
+        alone = {condition: channel[None]}
+        return way_back.finish(scores, way_back.walk.down(lower, at_layer, alone), alone)
+
+    return way_back.for_each(channels, through)

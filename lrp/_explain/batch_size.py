@@ -1,0 +1,52 @@
+"""Choose how many samples are computed at once."""
+
+import math
+
+import numpy as np
+
+from lrp._base.errors import Error
+from lrp._base.kinds import Kind
+from lrp._base.private_api import cpu_kernels
+from lrp._engine.plan.program import Program
+from lrp._explain.inputs import Inputs
+from lrp._explain.question import Question
+from lrp._explain.references import References
+from lrp._explain.traced import Traced
+
+_LEAST_BYTES = 64 * 2**20
+_MOST_BYTES = 2**30
+_MOST_SAMPLES = 1024
+
+
+def choose(traced: Traced, inputs: Inputs, question: Question, references: References | None = None) -> int:
+    """Return how many samples, or pairs of a sample and a reference, go into one batch."""
+    program = traced.program
+    # Relevance inside the model, and statistics of a whole tensor, may be one sample's only if it is alone.
+    looks_inside = bool(question.layers) or references is not None
+    if program.needs_samples_alone or (program.reorders_samples and looks_inside):
+        if looks_inside and (traced.fixed_batch or 1) > 1:
+            raise Error(
+                "layers= and references cannot tell the samples apart in a model that moves its batch axis and runs "
+                f"only on batches of {traced.fixed_batch}. Let the model take any batch size."
+            )
+        return 1
+    given = traced.fixed_batch or question.batch_size
+    if given:
+        return given
+    count = len(inputs) * (references.per_sample if references else 1)
+    if count == 1:
+        return 1
+    sample_bytes = program.footprint.of(inputs.rows(slice(1))) * (3 if references else 1)
+    if sample_bytes * count <= _LEAST_BYTES:
+        return _MOST_SAMPLES
+    return int(np.clip(_budget(program) // sample_bytes, 1, _MOST_SAMPLES))
+
+
+def _budget(program: Program) -> float:
+    """Return the bytes of activations in a batch: few, to stay in the cache, unless each batch reads many weights."""
+    if cpu_kernels() is None:
+        return _MOST_BYTES
+    layers = [step.layer for step in program.rows.values() if step.kind in (Kind.CONV, Kind.DENSE)]
+    sizes = {id(weight): math.prod(weight.shape) for layer in set(layers) for weight in layer.weights}
+    weight_bytes = 4 * sum(sizes.values())
+    return min(max(8 * weight_bytes, _LEAST_BYTES), _MOST_BYTES)

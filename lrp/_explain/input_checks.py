@@ -1,0 +1,97 @@
+"""Refuse questions and inputs for which the map would be wrong or misleading."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from lrp._base.errors import Error, UnsupportedError
+from lrp._engine.graph.graph import Value
+from lrp._engine.plan.assumptions import some_of
+from lrp._engine.plan.program import Program
+from lrp._engine.steps.step import Step
+from lrp._engine.walk.hidden_layers import Condition
+from lrp.targets._classes import Contrast, with_target
+from lrp.targets._objective import Objective, unplaced
+from lrp.targets._outputs import OutputSpec
+
+
+def fitted(objective: Objective, output: OutputSpec, classes: np.ndarray | None) -> Objective:
+    """Fit the objective to the output. Where it is asked for each of several classes, all of them must exist."""
+    if classes is not None:
+        objective = with_target(objective, classes.max())
+    return objective.fitted(output)
+
+
+def check_question(program: Program, objective: Objective, samples: int) -> None:
+    if program.batch_norms and samples > 1:
+        raise Error(
+            f"The model calls {some_of(list(program.batch_norms))} with training=True, so each sample's output depends "
+            "on the others in its batch. Explain one sample at a time, or leave training=True out."
+        )
+    if isinstance(unplaced(objective), Contrast) and program.graph.head and program.graph.head.mixed:
+        raise Error(
+            "The output is put together from parts whose scores do not compare, so contrast=True means nothing. Pass "
+            "weights=, or explain a model that ends at one of the parts."
+        )
+    if program.meaning.head == "binary" and program.is_probability:
+        raise Error(
+            "The output is a probability rather than a logit, so a binary head would take every sample for class 1. "
+            'Use head="regression" to explain the probability itself, and pass weights=[-1] for what lowers it.'
+        )
+
+
+def check_channels(conditions: list[Condition], channels_by_layer: Mapping[str, np.ndarray]) -> None:
+    """Check that the layers have the channels that `condition=` names."""
+    for condition in conditions:
+        highest = channels_by_layer[condition.name].max()
+        for value, axis in condition.values.items():
+            count = value.shape[axis]
+            if count is not None and highest >= count:
+                raise Error(f"Layer {condition.name!r} has no channel {highest}. Use 0 to {count - 1}.")
+
+
+def check_masks(program: Program, arrays: list[np.ndarray]) -> None:
+    """Check that an input which is taken for a mask only because of its dtype holds only 0 and 1."""
+    given = dict(zip(program.graph.inputs, arrays, strict=True))
+    for assumption in program.assumptions:
+        if assumption.mask and not _is_binary(given[assumption.mask]):
+            name = program.input_name(assumption.mask)
+            raise UnsupportedError(
+                f"The input '{name}' has whole numbers that scale or shift other values, as a mask does, but they are "
+                f"not all 0 or 1. Pass masks=[] if it is data, such as a count, or masks=['{name}'] if it is a mask, "
+                "a length or a list of edges, which gets no relevance."
+            )
+
+
+def check_pixels(program: Program, arrays: list[np.ndarray]) -> None:
+    """Refuse a one-hot input where the default has taken it for pixels.
+
+    That rule spreads relevance over a first stride, and so over values that the one-hot code says are absent.
+    """
+    given = dict(zip(program.graph.inputs, arrays, strict=True))
+    for step in program.steps_assuming_pixels:
+        row = program.rows[step]
+        channels = 1 if getattr(row.layer, "data_format", None) == "channels_first" else -1
+        if any(given[x].ndim > 3 and _is_one_hot(given[x], channels) for x in inputs_behind(step)):
+            raise UnsupportedError(
+                f"The input's channels are one-hot, and the default rule of step '{row.name}' is for pixels: it would "
+                'give relevance to absent values. Pass rules=[{lrp.FIRST: lrp.rules.Gamma()}, "auto"].'
+            )
+
+
+def inputs_behind(step: Step) -> Iterator[Value]:
+    """Yield the model's inputs that a first step reads through its preprocessing."""
+    for value, source in zip(step.inputs, step.sources, strict=True):
+        if source is None:
+            yield value
+        else:
+            yield from inputs_behind(source)
+
+
+def _is_one_hot(x: np.ndarray, axis: int) -> bool:
+    return x.shape[axis] > 1 and _is_binary(x) and bool((x.sum(axis) == 1).all())
+
+
+def _is_binary(x: np.ndarray) -> bool:
+    first_cells = x.flat[:64]  # most inputs fail on these already
+    return all(((part == 0) | (part == 1)).all() for part in (first_cells, x))

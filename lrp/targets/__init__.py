@@ -1,0 +1,10 @@
+"""What is explained: a class, a contrast, a region, weights, or a question of your own.
+
+The keywords of `explain`, such as `target=3` and `contrast=True`, become one `Objective`. For another kind of question,
+write a subclass and pass it as `target=`.
+"""
+
+from lrp.targets._objective import Objective
+from lrp.targets._outputs import Outputs
+
+__all__ = ["Objective", "Outputs"]

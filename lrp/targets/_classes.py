@@ -1,0 +1,108 @@
+"""The questions "why this class?" and "why this class rather than the others?"."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import tensorflow as tf
+
+from lrp._base.errors import Error
+from lrp._base.tensors import Tensor, as_dtype
+from lrp.targets._objective import Objective, in_same_place, unplaced
+from lrp.targets._outputs import Outputs, OutputSpec
+
+# As a target, this stands for the sample's predicted class. Being a number, it needs no compiled function of its own.
+PREDICTED = -1
+
+
+@dataclass(frozen=True)
+class Class(Objective):
+    """Explain the logit of each sample's class. With a single logit, class 1 is that logit and class 0 its negative."""
+
+    target: Tensor = PREDICTED
+
+    per_sample = ("target",)
+
+    def start(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
+        asked = as_dtype(self.target, tf.int32)
+        target = tf.where(asked == PREDICTED, outputs.predicted, asked)
+        if outputs.head == "binary":
+            return tf.cast(2 * target - 1, outputs.logits.dtype)[..., None], target
+        return outputs.one_hot(target), target
+
+    @property
+    def explains_one_logit(self) -> bool:
+        return True
+
+    @property
+    def asks_for_prediction(self) -> bool:
+        return bool(np.any(np.equal(self.target, PREDICTED)))
+
+    def fitted(self, output: OutputSpec) -> Objective:
+        objective = super().fitted(output)
+        if output.units == 1 and not output.is_binary:
+            if not self.asks_for_prediction or isinstance(self, Contrast):
+                raise Error(
+                    "The output is one linear unit, a regression, which takes no target or contrast. Leave them out, "
+                    'or, if the unit is a logit, use lrp.Analyzer(model, head="binary").'
+                )
+            return objective
+        classes = 2 if output.is_binary else output.units
+        if classes is not None and np.max(self.target) >= classes:
+            raise Error(
+                f"The target {np.max(self.target)} is out of range. The model's classes are 0 to {classes - 1}; use "
+                "one of them."
+            )
+        if self.asks_for_prediction and output.meaning.head == "regression":
+            raise _misfit(
+                output, "so its largest unit is no prediction. Say which unit to explain with target=, or pass weights="
+            )
+        return objective
+
+
+@dataclass(frozen=True)
+class Contrast(Class):
+    """Explain a class's logit minus those of the other classes, which are weighted by their softmax."""
+
+    def start(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
+        weights, target = super().start(outputs)
+        if outputs.head == "binary":  # one logit is already the contrast of two classes
+            return weights, target
+        rivals = tf.where(weights > 0, outputs.logits.dtype.min, outputs.logits)
+        return weights - tf.nn.softmax(rivals), target
+
+    @property
+    def explains_one_logit(self) -> bool:
+        return False
+
+    def fitted(self, output: OutputSpec) -> Objective:
+        objective = super().fitted(output)
+        if output.meaning.head in ("regression", "multilabel"):
+            raise _misfit(
+                output, "so its units are no rivals, and contrast=True means nothing. Leave it out, or pass weights="
+            )
+        return objective
+
+
+def with_target(objective: Objective, target: Tensor) -> Objective:
+    """Return the same question about these classes. It must be a `Class` or a `Contrast`, perhaps in a place."""
+    asked = unplaced(objective)
+    if not isinstance(asked, Class):
+        raise Error(f"{type(asked).__name__} is not a question about a given class. Leave the classes out.")
+    return in_same_place(objective, replace(asked, target=target))
+
+
+def _misfit(output: OutputSpec, problem: str) -> Error:
+    """Return the error for a question that makes no sense for what the output's units mean."""
+    meaning = output.meaning
+    if meaning.is_embedding:
+        return Error(
+            f"The output is taken for an embedding, {meaning.reason}, so its coordinates are no classes. To explain "
+            "its similarity to another embedding, pass that one as weights=; target= explains one coordinate. If they "
+            'are classes, use head="multiclass".'
+        )
+    if meaning.is_chosen:
+        return Error(f"The output is {meaning.head}, {meaning.reason}, {problem}.")
+    return Error(
+        f"The output is taken for {meaning.head}, {meaning.reason}, {problem}. If they are classes, use "
+        'head="multiclass".'
+    )
