@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import tensorflow as tf
 
 from lrp._base.errors import Error, UnsupportedError
 from lrp._engine.graph.graph import Value
@@ -11,8 +12,8 @@ from lrp._engine.plan.program import Program
 from lrp._engine.steps.step import Step
 from lrp._engine.walk.hidden_layers import Condition
 from lrp.targets._classes import Contrast, with_target
-from lrp.targets._objective import Objective, unplaced
-from lrp.targets._outputs import OutputSpec
+from lrp.targets._objective import Objective, unplaced, weights_and_target, with_arrays
+from lrp.targets._outputs import Outputs, OutputSpec, classes_last
 
 
 def fitted(objective: Objective, output: OutputSpec, classes: np.ndarray | None) -> Objective:
@@ -37,6 +38,27 @@ def check_question(program: Program, objective: Objective, samples: int) -> None
         raise Error(
             "The output is a probability rather than a logit, so a binary head would take every sample for class 1. "
             'Use head="regression" to explain the probability itself, and pass weights=[-1] for what lowers it.'
+        )
+
+
+def check_samples_are_apart(objective: Objective, output: OutputSpec) -> None:
+    """Check on made-up logits that the weights which a user's objective gives a sample do not depend on others."""
+    if None in output.shape:  # the objective may count on lengths that only the real output has
+        return
+    of_first_sample = with_arrays(objective.rows(np.zeros(3, int)), tf.constant)
+
+    def weights_for(logits: np.ndarray) -> np.ndarray:
+        arranged = classes_last(tf.constant(logits, tf.float32), output.class_axis)
+        outputs = Outputs(arranged, tf.sigmoid(arranged), output.meaning.head)
+        return weights_and_target(of_first_sample, outputs)[0].numpy()
+
+    logits = np.random.default_rng(0).normal(size=np.array([3, *output.shape[1:]]))
+    together = weights_for(logits)
+    apart = [weights_for(logits[[sample] * 3])[0] for sample in range(3)]
+    if not np.allclose(together, apart, rtol=1e-3, atol=1e-5, equal_nan=True):
+        raise Error(
+            f"{type(unplaced(objective)).__name__}.start gives a sample weights that depend on the other samples of "
+            "its batch, or on chance. Treat each sample by itself."
         )
 
 

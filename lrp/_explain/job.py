@@ -101,6 +101,8 @@ class Job:
         """Return the objective, checked against the model and with a row for each sample."""
         objective = input_checks.fitted(self.question.objective, self.output, classes)
         input_checks.check_question(self.program, objective, len(self.inputs))
+        if objective.runs_users_code:
+            input_checks.check_samples_are_apart(objective, self.output)
         if isinstance(objective, AtPosition):
             return replace(objective, position=self.position())
         return objective

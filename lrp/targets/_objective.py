@@ -92,13 +92,28 @@ def weights_and_target(objective: Objective, outputs: Outputs) -> tuple[Tensor, 
         answer = objective.start(outputs)
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise Error(f"{name}.start must return a pair. Return the weights, and the class or None.")
-    weights, target = answer
     shape = shape_of(outputs.logits)
-    weights = as_dtype(weights, outputs.logits.dtype)
+    weights = as_dtype(answer[0], outputs.logits.dtype)
+    target = as_dtype(NO_CLASS if answer[1] is None else answer[1], tf.int32)
+    if not _broadcasts(weights.shape, outputs.logits.shape):
+        raise Error(
+            f"{name}.start returned weights of shape {weights.shape}, and the logits have shape "
+            f"{outputs.logits.shape}. Return a weight for each logit."
+        )
+    if target.shape.rank not in (0, 1):
+        raise Error(
+            f"{name}.start returned classes of shape {target.shape}. Return one class for each sample, or None."
+        )
     if weights.shape != outputs.logits.shape:
         weights = tf.broadcast_to(weights, shape)
-    target = as_dtype(NO_CLASS if target is None else target, tf.int32)
     return weights, target if target.shape.rank else tf.fill(shape[:1], target)
+
+
+def _broadcasts(given: tf.TensorShape, wanted: tf.TensorShape) -> bool:
+    if given.rank is None:
+        return True
+    last_lengths = zip(reversed(given.as_list()), reversed(wanted.as_list()), strict=False)
+    return given.rank <= wanted.rank and all(length in (1, None, want) or want is None for length, want in last_lengths)
 
 
 def with_arrays(objective: _Some, change: Callable[[Tensor], object]) -> _Some:

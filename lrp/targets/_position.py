@@ -46,13 +46,16 @@ class AtPosition(Placed):
                 )
             return tuple(np.zeros(output.samples, np.int32) for _ in lengths)
 
-        if len(self.position) != len(lengths):
+        by_axis = self.position
+        if len(by_axis) == 1 and len(lengths) > 1 and np.ndim(by_axis[0]):  # a list, in place of the tuple
+            by_axis = tuple(by_axis[0])
+        if len(by_axis) != len(lengths):
             fix = f"Pass a tuple of {len(lengths)} indices." if lengths else "Leave position= out."
             raise Error(
                 f"The output has {len(lengths)} axes between batch and class, and position= is for "
-                f"{len(self.position)}. {fix}"
+                f"{len(by_axis)}. {fix}"
             )
-        position = tuple(row_for_each_sample("position", index, output.samples) for index in self.position)
+        position = tuple(row_for_each_sample("position", index, output.samples) for index in by_axis)
         for indices, length in zip(position, lengths, strict=True):
             if length is None:
                 continue

@@ -54,7 +54,7 @@ def intercepted(
     """Give copies of the model's layers, whose calls go to `handler`. The model itself is not touched.
 
     Dropout and Keras's other random layers stay off even where the model calls them with `training=True`.
-    `on_switched_off` is called with inner layer for which that happens.
+    `on_switched_off` is called with each layer for which that happens.
     """
     thread: int | None = threading.get_ident()
 

@@ -174,7 +174,7 @@ class _Recorder:
         self.entered_at.append(self.graph.version)
 
     def _call_at(self, place: int) -> Call:
-        """Return the call that was_hidden running when the graph had this many operations."""
+        """Return the call that was running when the graph had this many operations."""
         last_entered = bisect_right(self.entered_at, place) - 1
         return self.entered[max(last_entered, 0)]
 

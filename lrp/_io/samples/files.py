@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._base.urls import SafeUrl, is_url, parse_url
+from lrp._base.urls import SafeUrl, is_url, parse_url, without_secrets
 from lrp._io.samples import formats
 from lrp._io.samples.driver import Driver, Options, UnreachableError
 from lrp._io.samples.omissions import Omissions
