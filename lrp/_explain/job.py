@@ -13,15 +13,17 @@ from lrp._base.nest import Nest
 from lrp._base.tensors import relevance_dtype
 from lrp._engine.propagate import Extras
 from lrp._engine.result import Result
-from lrp._explain import batch_size, input_checks, inputs, positions, references, shifts, tokens
+from lrp._explain import batch_size, input_checks, inputs, last_steps, positions, references, shifts, tokens
 from lrp._explain.adapters import adapt
 from lrp._explain.batches import Batches, Compute
 from lrp._explain.gathering import gather
 from lrp._explain.ledgers import ledger_of
 from lrp._explain.question import Question
 from lrp._explain.traces import Traces
+from lrp._explain.vocabulary import vocabulary_of, with_token_ids
 from lrp._results import Asked, Explanation, Ledger
 from lrp.targets._classes import Class, with_target
+from lrp.targets._last_step import LastStep
 from lrp.targets._objective import Objective, unplaced
 from lrp.targets._outputs import OutputSpec
 from lrp.targets._position import AtPosition
@@ -46,12 +48,21 @@ class Job:
 
         given = inputs.read(traces.model, self._adapted.x)
         self._given = replace(given, all_data=self._adapted.all_data, columns=self._adapted.columns)
-        self.traced = traces.get(self._given, self.question.output)
+        self._last_step = self.question.objective if isinstance(self.question.objective, LastStep) else None
+        if self._last_step:
+            with_step = last_steps.model_with(traces.model, self._last_step, self.question.output)
+            self.traced = traces.with_last_step(with_step).get(self._given, output=None)
+        else:
+            self.traced = traces.get(self._given, self.question.output)
         self.program = self.traced.program
         shape = (len(given), *self.program.graph.output.shape[1:])
         self.output = OutputSpec(shape, self.program.class_axis, self.program.meaning)
+        self._vocabulary = vocabulary_of(traces.model, self.output)
+        self.question = replace(self.question, objective=with_token_ids(self.question.objective, self._vocabulary))
 
         given_references = references.read(traces.model, self.program, self._given, self.question)
+        if self._last_step and not given_references:
+            given_references = last_steps.own_references(with_step, self.traced, self._given, self.question)
         if given_references:
             references.check_rules(traces.choices)
         self.inputs, self.references = tokens.tokenised(self.traced, self._given, given_references, self.question)
@@ -153,8 +164,11 @@ class Job:
             layers={name: calls[0] if len(calls) == 1 else calls for name, calls in result.layers.items()},
             head=self.program.meaning.head,
             base=result.base,
+            target_names=self._vocabulary.names_of(result.target) if self._vocabulary else None,
             _against=self._measured_from(),
-            _asked=Asked(self.question.output, batches.question.objective, self._adapted.is_preprocessed),
+            _asked=Asked(
+                self.question.output, self._last_step or batches.question.objective, self._adapted.is_preprocessed
+            ),
         )
         if self.program.cuts and len(self.inputs.arrays) == 1:
             return tokens.with_words(self.program, self._given, self.inputs, explanation)

@@ -1,18 +1,22 @@
 """Turn the keywords of `explain` into values, and check all that can be checked without the model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
+from lrp._base.nest import Nest
+from lrp._base.tensors import Tensor
 from lrp.targets._classes import PREDICTED, Class, Contrast
+from lrp.targets._last_step import FunctionOfOutputs, LastStep
 from lrp.targets._objective import Objective
 from lrp.targets._position import AtPosition
 from lrp.targets._region import Region
 from lrp.targets._weights import Weights
 
-Target = ArrayLike | Objective | None
+Target = ArrayLike | Objective | Callable[[Nest], Tensor] | None
 Position = ArrayLike | tuple[ArrayLike, ...] | None
 ChannelsByLayer = Mapping[str, ArrayLike | set[int]] | None
 
@@ -30,8 +34,13 @@ def objective_of(
 
     if weights is not None:
         return Weights(_weights(weights))
-    if isinstance(target, type) and issubclass(target, Objective):
-        raise Error(f"target is the class {target.__name__} itself. Call it: target={target.__name__}(...).")
+    if _makes_objectives(target):
+        name = getattr(target, "__name__", "")
+        raise Error(f"target is {name} itself. Call it: target={name}().")
+    if callable(target) and not isinstance(target, Objective):
+        target = FunctionOfOutputs(target)
+    if isinstance(target, LastStep) and (contrast or position is not None or region is not None):
+        raise Error("This target is one number for each sample. Leave out contrast=, position= and region=.")
     if isinstance(target, Objective):
         if contrast or region is not None:
             raise Error(f"contrast= and region= are for a class, and not for {type(target).__name__}. Leave them out.")
@@ -45,7 +54,10 @@ def objective_of(
 
 
 def checked_targets(given: object) -> np.ndarray:
-    """Return one class, or one for each sample."""
+    """Return one class, or one for each sample. A language model's may be the texts of tokens."""
+    texts = _as_array(given)
+    if texts.ndim <= 1 and texts.size and all(isinstance(text, str) for text in np.asarray(given, object).flat):
+        return texts.astype(str)
     return _not_negative(_one_or_per_sample("target", given))
 
 
@@ -74,6 +86,13 @@ def checked_condition(given: ChannelsByLayer) -> dict[str, np.ndarray]:
     if not isinstance(given, Mapping):
         raise Error(f'condition is {given!r}. Pass a dict of layers and channels, such as {{"conv5": [12, 40]}}.')
     return {name: _channels(name, given[name]) for name in checked_names("condition", list(given))}
+
+
+def _makes_objectives(target: object) -> bool:
+    """Tell whether this is a class or a function of `lrp.targets`, which the user has forgotten to call."""
+    if isinstance(target, type):
+        return issubclass(target, Objective)
+    return isinstance(target, FunctionType) and target.__module__.startswith("lrp.targets.")
 
 
 def _channels(layer: str, given: object) -> np.ndarray:

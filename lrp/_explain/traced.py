@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import keras
@@ -14,7 +14,8 @@ from lrp._base.devices import is_out_of_memory
 from lrp._base.errors import Error, summary
 from lrp._base.nest import Nest
 from lrp._base.options import fits_shape
-from lrp._engine.graph.graph import Value
+from lrp._base.tensors import Tensor
+from lrp._engine.graph.graph import Graph, Value
 from lrp._engine.graph.run import Run
 from lrp._engine.plan.program import Program
 from lrp._engine.propagate import Extras
@@ -25,6 +26,7 @@ from lrp._explain.compiled import Arguments, Compiled, kind_of_question
 from lrp._explain.inputs import Inputs
 
 InputShapes = list[tuple[int | None, ...]]
+ForwardPass = Callable[..., list[Tensor]]
 
 _MOST_COMPILED = 32  # kinds of question; an objective with other constants is another kind
 
@@ -42,6 +44,7 @@ class Traced:
         digest: of the traced operations, where it cannot.
         pools_rows: whether a larger batch than the traced one gives one output for all its rows.
         compiled: the function for each kind of question that has been asked.
+        forward_passes: the function for each group of values that `evaluate_all` has been asked for.
         sizes_that_fit: the batch size for each kind of batch that has run out of memory.
     """
 
@@ -54,6 +57,7 @@ class Traced:
     digest: bytes | None
     pools_rows: bool
     compiled: dict[Hashable, Compiled] = field(default_factory=dict)
+    forward_passes: dict[tuple[Value, ...], ForwardPass] = field(default_factory=dict)
     sizes_that_fit: dict[object, int] = field(default_factory=dict)
 
     @property
@@ -103,6 +107,29 @@ class Traced:
             except tf.errors.OpError as error:
                 raise cannot_run(inputs, error) from error
             yield result[:real] if self.fixed_batch else result
+
+    def evaluate_all(self, values: Nest, inputs: Inputs, size: int) -> Nest:
+        """Return a structure of the model's tensors for all samples, by a compiled function that is kept for them."""
+        wanted = tuple(nest.leaves(values))
+        if wanted not in self.forward_passes:
+            self.forward_passes[wanted] = _compiled_forward_pass(self.program.graph, wanted)
+        batches = []
+        for samples, real in self.filled_batches(len(inputs), size):
+            try:
+                tensors = self.forward_passes[wanted](*inputs.rows(samples))
+            except tf.errors.OpError as error:
+                raise cannot_run(inputs, error) from error
+            batches.append([np.asarray(tensor)[:real] for tensor in tensors])
+        return nest.filled(values, map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _compiled_forward_pass(graph: Graph, wanted: tuple[Value, ...]) -> ForwardPass:
+    def forward(*tensors: Tensor) -> list[Tensor]:
+        run = Run(graph, dict(zip(graph.inputs, tensors, strict=True)))
+        return [run[value] for value in wanted]
+
+    specs = [tf.TensorSpec(value.shape, value.dtype) for value in graph.inputs]
+    return tf.function(forward, input_signature=specs, autograph=False)
 
 
 def cannot_run(inputs: Inputs, error: BaseException | None) -> Error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import keras
@@ -16,6 +16,7 @@ from lrp._engine.plan.build import Choices
 from lrp._engine.plan.selectors import identity
 from lrp._engine.trace.fingerprint import Fingerprint, fingerprint
 from lrp._engine.trace.known import is_built_in
+from lrp._engine.trace.last_step import WithLastStep
 from lrp._engine.trace.whole_graphs import AS_ONE_SAMPLE
 from lrp._explain.adapters.border import Border
 from lrp._explain.inputs import Inputs
@@ -35,16 +36,24 @@ class Traces:
         self.choices = choices
         self._users_model = model if users_model is None else users_model
         self._traced: list[Traced] = []
-        self._bordered: dict[Border, Traces] = {}
+        self._wrapped: dict[Border | WithLastStep, Traces] = {}
 
     def with_border(self, border: Border) -> Traces:
         """Return the traces of the same model with a step in front that pads its images."""
+        return self._of_wrapper(border, lambda: Traces(border.around(self.model), self.choices, self._users_model))
+
+    def with_last_step(self, model: WithLastStep) -> Traces:
+        """Return the traces of the same model with a last step, whose one output is explained as it is."""
+        choices = replace(self.choices, head="regression")
+        return self._of_wrapper(model, lambda: Traces(model, choices, self._users_model))
+
+    def _of_wrapper(self, key: Border | WithLastStep, make: Callable[[], Traces]) -> Traces:
         with _TRACING:
-            if border not in self._bordered:
-                if len(self._bordered) == _MOST_TRACES:
-                    del self._bordered[next(iter(self._bordered))]
-                self._bordered[border] = Traces(border.around(self.model), self.choices, self.model)
-            return self._bordered[border]
+            if key not in self._wrapped:
+                if len(self._wrapped) == _MOST_TRACES:
+                    del self._wrapped[next(iter(self._wrapped))]
+                self._wrapped[key] = make()
+            return self._wrapped[key]
 
     def get(self, inputs: Inputs, output: str | int | None) -> Traced:
         """Return a trace of the model as it is now, for inputs like these."""

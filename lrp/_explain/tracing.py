@@ -17,11 +17,13 @@ from lrp._engine.plan.build import Choices, build
 from lrp._engine.plan.meaning import meaning_of
 from lrp._engine.trace.check import PooledRowsError, ShapeError, call_eagerly, fewest_samples
 from lrp._engine.trace.fingerprint import fingerprint
+from lrp._engine.trace.last_step import WithLastStep, without_last_step
 from lrp._engine.trace.record import TraceError, digest, trace
 from lrp._engine.trace.refusals import Refusal, unsupported
 from lrp._engine.trace.settings import Settings
 from lrp._explain.inputs import Inputs
 from lrp._explain.traced import InputShapes, Traced, cannot_run
+from lrp.targets._outputs import Meaning
 
 _MOST_BYTES_AT_ONCE = 2**28  # of an input that is tried as one batch, when no smaller one runs
 
@@ -46,7 +48,7 @@ def attempts(model: keras.Layer, inputs: Inputs, earlier: Iterable[InputShapes])
     general = _general_shapes(inputs, earlier)
     fixed_batch = next((declared[0] for declared in inputs.declared if declared and declared[0]), None)
     # A Sequential model only notes the batch size of its first call, and runs on others too.
-    free_batch = None if isinstance(model, keras.Sequential) else fixed_batch
+    free_batch = None if isinstance(without_last_step(model), keras.Sequential) else fixed_batch
     forms = [
         (free_batch, general),
         (free_batch, exact),
@@ -130,6 +132,8 @@ class Tracer:
         fixed_batch = attempt.shapes[0][0] or 0
         program = build(trace(self.model, specs, self.choices.masks), self.output, self.choices, sample, fixed_batch)
         meaning = meaning_of(program, self.users_model, self.choices.head)
+        if isinstance(self.model, WithLastStep):
+            meaning = Meaning("regression", "as target= is one number for each sample", is_chosen=True)
         program = program.with_meaning(meaning).with_rules(self.choices.rules)
         state = fingerprint(self.model)  # only now, since the first call may have built layers
         return Traced(
@@ -159,6 +163,9 @@ class Tracer:
             return failure.args[0]
         if not isinstance(failure, TraceError):
             return cannot_run(inputs, failure)
+        ours = _our_error_behind(failure)
+        if ours and isinstance(self.model, WithLastStep):
+            return ours
         try:
             with keras.StatelessScope():
                 self._call(inputs, attempt)
@@ -167,6 +174,16 @@ class Tracer:
         reason = f"runs eagerly, but not inside a tf.function ({summary(failure.__cause__)})"
         fix = "write it with keras.ops, without NumPy and without an `if` or a loop on a tensor's values"
         return unsupported([Refusal(failure.call, reason, fix, registrable=False)])
+
+
+def _our_error_behind(error: BaseException | None) -> Error | None:
+    """Return the first of our errors that led to this one. Keras raises it anew, with the layer's arguments added."""
+    found = None
+    while error is not None:
+        if isinstance(error, Error):
+            found = error
+        error = error.__cause__ or error.__context__
+    return found
 
 
 def _as_one_batch(inputs: Inputs) -> list[Attempt]:

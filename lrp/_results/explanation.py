@@ -47,6 +47,7 @@ class Explanation:
         index: the index of the DataFrame that went in.
         tokens: for raw text, each sample's tokens. `relevance` then has a value for each, and zeros for padding.
         frequencies, times: after `in_frequency`, each bin in hertz, and the middle of each window in seconds.
+        target_names: for a language model, the text of each sample's explained token.
     """
 
     relevance: Nest
@@ -62,6 +63,7 @@ class Explanation:
     tokens: Sequence[Sequence[str]] | None = None
     frequencies: np.ndarray | None = None
     times: np.ndarray | None = None
+    target_names: Sequence[str] | None = None
     _spans: Sequence[Sequence[Span]] | None = None  # which tokens make each word
     _against: str = ""  # "background", or "mean" where the model shifts its input; then R / x is no weight
     _asked: Asked | None = None  # unknown for maps that were stored or made by another tool
@@ -85,6 +87,7 @@ class Explanation:
             base=pick(self.base),
             index=pick(self.index),
             tokens=self.tokens and [self.tokens[row] for row in rows],
+            target_names=self.target_names and [self.target_names[row] for row in rows],
             _spans=self._spans and [self._spans[row] for row in rows],
             _asked=None if self._asked is None else self._asked.of_rows(rows),
         )

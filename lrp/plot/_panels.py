@@ -157,7 +157,9 @@ class _PanelMaker:
         # A regression with one unit has no class, and its target is always 0.
         has_classes = explanation.head != "regression" or self.class_names is not None or self.has_nonzero_target
         parts = []
-        if target >= 0 and has_classes:
+        if explanation.target_names and self.class_names is None:
+            parts.append(f"token {explanation.target_names[index]!r}")
+        elif target >= 0 and has_classes:
             parts.append(target_name(target, explanation.head, self.class_names))
         if not np.isnan(score):
             parts.append(f"score {score:.3g}")

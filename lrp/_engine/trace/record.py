@@ -20,6 +20,7 @@ from lrp._engine.trace import feedforward, functions, known, levels, padding, re
 from lrp._engine.trace.convert import Converter
 from lrp._engine.trace.copies import Copies
 from lrp._engine.trace.intercept import has_batch_norm, infer, intercepted
+from lrp._engine.trace.last_step import without_last_step
 from lrp._engine.trace.padding import PaddingMask
 from lrp._engine.trace.stored import Operand, Stored
 
@@ -74,6 +75,7 @@ class _Recorder:
 
     def __init__(self, model: keras.Layer, guess_masks: bool) -> None:
         self.model = model
+        self.root = without_last_step(model)  # the layer whose call has the empty path
         self.guess_masks = guess_masks  # whether a layer's argument is a mask if its name says so
         # A user's code may take a gradient inside its call, and then needs the real operations of known layers.
         self.may_differentiate = not all(map(known.is_from_library, private_api.all_layers(model)))
@@ -89,7 +91,7 @@ class _Recorder:
                 function = tf.function(lambda *flat: self.record(copies, nest.filled(specs, flat)), autograph=False)
                 return function.get_concrete_function(*nest.leaves(specs))
         except Exception as error:  # the model's own code may raise anything
-            raise TraceError(self.failed or Call(self.model)) from error
+            raise TraceError(self.failed or Call(self.root)) from error
 
     def record(self, copies: Copies, inputs: Nest) -> None:
         """Call the model's copy. This is the body of the traced function, so each trace starts its notes afresh."""
@@ -104,7 +106,7 @@ class _Recorder:
         self.entered: list[Call] = []
         self.entered_at: list[int] = []
         self.emitted: dict[tf.Operation, tuple[Primitive, list[Operand]]] = {}
-        self._enter(Call(self.model))
+        self._enter(Call(self.root))
         self.outputs = infer(copies[self.model], inputs)
 
     def handle(
@@ -115,9 +117,11 @@ class _Recorder:
             self.batch_norms.add(layer)
         if tf.compat.v1.get_default_graph() is not self.graph or self.hidden:
             return original(*args, **kwargs)
+        if layer is self.model and layer is not self.root:
+            return original(*args, **kwargs)
         outer = self.current
         path = f"{outer.path}/{layer.name}".lstrip("/")
-        inner = outer if layer is self.model else Call(layer, parent=outer, path=path)
+        inner = outer if layer is self.root else Call(layer, parent=outer, path=path)
         self._enter(inner)
         masks = {name: x for name, x in kwargs.items() if self.guess_masks and levels.names_a_mask(name)}
         try:
@@ -191,8 +195,8 @@ class _Recorder:
             self.copies.opens_functions = not was_hidden
 
     def _named_inputs(self) -> dict[str, Tensor]:
-        if isinstance(self.model, keras.Function) and not isinstance(self.inputs, dict):
-            return {x.name: y for x, y in zip(nest.leaves(self.model.input), nest.leaves(self.inputs), strict=False)}
+        if isinstance(self.root, keras.Function) and not isinstance(self.inputs, dict):
+            return {x.name: y for x, y in zip(nest.leaves(self.root.input), nest.leaves(self.inputs), strict=False)}
         return {name or "x": x for name, x in nest.named(self.inputs).items()}
 
     def finish(self, function: tf.types.experimental.ConcreteFunction, masks: Sequence[str] | None) -> Trace:

@@ -13,6 +13,7 @@ from lrp._explain.adapters.adapted import Adapted
 from lrp._explain.adapters.words import words_of
 from lrp._explain.question import Question
 from lrp._results import Explanation
+from lrp.targets._last_step import LastStep
 from lrp.targets._objective import Objective, unplaced
 from lrp.targets._position import AtPosition
 from lrp.targets._region import Region
@@ -44,7 +45,7 @@ def adapt(preprocessor: keras.Layer, x: Nest, question: Question) -> Adapted:
     length = max(counts.max() for counts in lengths.values()) if MASK in encoded["x"] else room
 
     objective = question.objective
-    if is_language_model(preprocessor):
+    if is_language_model(preprocessor) and not isinstance(objective, LastStep):
         objective, length = _about_tokens(objective, lengths, length, room)
     for name, tokens in encoded.items():
         given[name] = {key: array[:, :length] for key, array in tokens.items()}
