@@ -1,9 +1,15 @@
-"""Measures of how good a relevance map is. They take any Keras model, and maps from any tool."""
+"""Measures of how good a relevance map is. They take any Keras model, and maps from any tool.
 
-from lrp.metrics._compare import Comparison, compare
+Importing them does not start TensorFlow. Those that run a model import the modules for that when they are called.
+"""
+
+from lrp.metrics._compare import compare
+from lrp.metrics._comparison import Comparison
+from lrp.metrics._curves import Curves
 from lrp.metrics._focus import focus
-from lrp.metrics._perturbation import Curves, perturbation
-from lrp.metrics._sanity import class_sensitivity, randomisation, similarity
+from lrp.metrics._perturbation import perturbation
+from lrp.metrics._sanity import class_sensitivity, randomisation
+from lrp.metrics._similarity import similarity
 from lrp.metrics._sums import mass_inside, sum_by_channel, sum_by_label
 
 __all__ = [

@@ -1,80 +1,33 @@
-"""Several methods side by side on the user's own model and data."""
+"""Compare several methods side by side, on the user's own model and data."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.progress import progress_bar
-from lrp._base.table import table
-from lrp._export.stream import explain_arrays
-from lrp._results import Explanation
-from lrp.metrics._arrays import InputName, batch, one_map
-from lrp.metrics._perturbation import Curves, Removal, mean_and_error
-from lrp.metrics._readout import Readout, is_contrast
-from lrp.metrics._sanity import cosine, pairwise
-from lrp.metrics._subject import Model, Subject, is_function
+from lrp.metrics._arrays import InputName, ModelOrFunction, checked_batch, one_map
+from lrp.metrics._comparison import RANDOM_ORDER, Comparison
+from lrp.metrics._removal import Removal
+from lrp.metrics._similarity import cosine, pairwise
 from lrp.metrics._sums import mass_inside
-from lrp.plot._show import grid, maps_png
 
-RANDOM = "random order"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """The maps and scores of several methods, by name. It prints as a table, and a notebook also shows the maps.
-
-    Attributes:
-        explanations: the maps.
-        curves: the perturbation curves, also those of a random order.
-        class_similarity: for each sample, the cosine between the map and that of a random other class. With more than
-            two classes it is the absolute value, since a map that only flips its sign tells nothing new. A model with
-            one output unit has none, since every method gives its two classes opposite maps.
-        mass_inside: for each sample, the share of the positive relevance inside the mask, if one was given.
-    """
-
-    explanations: Mapping[str, Explanation]
-    curves: Mapping[str, Curves]
-    class_similarity: Mapping[str, np.ndarray]
-    mass_inside: Mapping[str, np.ndarray]
-
-    def plot(self, **options: object) -> Figure:
-        """Draw the maps side by side, with the options of `lrp.plot.grid`."""
-        return grid(self.explanations, **{"max_samples": 4, **options})
-
-    def __repr__(self) -> str:
-        columns = {
-            "area (higher is better)": {name: curves.area for name, curves in self.curves.items()},
-            "similarity to another class (lower)": self.class_similarity,
-            "mass inside the mask (higher)": self.mass_inside,
-        }
-        columns = {heading: values for heading, values in columns.items() if values}
-        rows = [
-            (str(name), *(mean_and_error(values[name]) if name in values else "-" for values in columns.values()))
-            for name in self.curves
-        ]
-        curves = self.curves[RANDOM]
-        note = f"Means of {len(curves.area)} samples, with standard errors. The area is of the {curves.measure}."
-        return table(("method", *columns), rows) + "\n" + note
-
-    def _ipython_display_(self) -> None:
-        from IPython.display import Image, display
-
-        print(self)
-        if picture := maps_png(self.explanations, max_samples=4):
-            display(Image(picture))
+if TYPE_CHECKING:
+    from lrp._explain.keywords import Position, Target
 
 
 def compare(
-    model: Model,
+    model: ModelOrFunction,
     x: Nest,
     methods: Sequence[str] | Mapping[str, object] = ("auto", "epsilon_plus", "epsilon_gamma_box"),
-    target: ArrayLike | None = None,
+    target: Target = None,
     *,
     mask: ArrayLike | None = None,
     patch: int | Sequence[int] | None = None,
@@ -87,7 +40,7 @@ def compare(
     input: InputName = None,
     weights: ArrayLike | None = None,
     output: str | int | None = None,
-    position: ArrayLike | None = None,
+    position: Position = None,
     region: ArrayLike | None = None,
     preprocess: bool | None = None,
     batch_size: int | None = None,
@@ -103,91 +56,56 @@ def compare(
             finished maps (an `Explanation` or an array).
         mask: where the relevance should lie, as for `mass_inside`.
     """
-    origin = baseline if input is None or baseline is None or "" in nest.named(x) else {str(input): baseline}
-    methods = _named(methods)
-    subject = Subject(model, batch(x), output, position, region, weights, preprocess, batch_size, origin)
-    subject = subject.like(methods.values())
-    maps = {name: method for name, method in methods.items() if _is_map(method)}
-    explainers = {name: subject.explainer(method) for name, method in methods.items() if name not in maps}
-    x = subject.x
+    from lrp.metrics._collecting import collect_maps, is_finished_map
+    from lrp.metrics._methods import map_maker
+    from lrp.metrics._objectives import objective_and_classes
+    from lrp.metrics._subject import Subject
 
-    with progress_bar(len(explainers), "Explaining", progress) as advance:
-        for name in [name for name in explainers if not is_function(methods[name])]:
-            maps[name] = explainers[name](x, target)
-            advance(1)
-        known = _leading_explanation(maps)
-        subject = subject.like([known])
-        readout = Readout(subject, target, known, softmax)
-        bare = [name for name, each in maps.items() if not isinstance(each, Explanation)]
-        if bare and readout.classes == 1 and target is None and subject.weights is None and not readout.is_regression:
-            raise Error(
-                f"The model has one output unit, and the bare map {bare[0]!r} does not say which way it speaks. "
-                "Pass `target`: 1 where its positive relevance means a higher output, and 0 where it means a lower one."
-            )
-        for name in [name for name in explainers if name not in maps]:
-            maps[name] = explainers[name](x, readout.target)
-            advance(1)
-    if _leading_explanation(maps) is not known:  # a function has made one, which may tell of a regression
-        known = _leading_explanation(maps)
-        subject = subject.like([known])
-        readout = Readout(subject, None if subject.weights is not None else readout.target, known, softmax)
-    explained = readout.target if known is None else known.target
-    subject = subject.like(maps.values())
-    explanations = {name: _as_explanation(name, maps[name], x, explained) for name in methods}
-    for explanation in explanations.values():
-        readout.check(explanation)
+    methods = _by_name(methods)
+    x = checked_batch(x)
+    objective, classes = objective_and_classes(target, position, region, weights)
+    is_for_one_of_several = input is not None and baseline is not None and "" not in nest.named(x)
+    reference = {str(input): baseline} if is_for_one_of_several else baseline
+    subject = Subject(model, x, objective, output, preprocess, batch_size, reference)
+    explanations, subject, readout = collect_maps(subject, methods, classes, softmax, progress)
 
-    names, arrays = zip(*(one_map(explanation, input) for explanation in explanations.values()), strict=True)
-    if len(set(names) - {""}) > 1:
+    maps = {}
+    input_names = set()
+    for name, explanation in explanations.items():
+        input_name, maps[name] = one_map(explanation, input)
+        input_names.add(input_name)
+    if len(input_names - {""}) > 1:
         raise Error("The methods give their relevance to different inputs. Choose one with `input`.")
-    removal = Removal(subject, max(names), patch, segments, baseline, steps, up_to, channel_axis)
-    orders = dict(zip(methods, arrays, strict=True))
-    for name, values in orders.items():
+    removal = Removal(subject, max(input_names), patch, segments, baseline, steps, up_to, channel_axis)
+    for name, values in maps.items():
         removal.check(values)
         if explanations[name].inputs is None:  # a bare map of one input among several
-            whole = removal.replaced(nest.apply(lambda array: np.zeros(array.shape), x), values)
-            explanations[name] = replace(explanations[name], relevance=whole, inputs=x)
-    orders[RANDOM] = np.random.default_rng(0).standard_normal(removal.values.shape, np.float32)
-    masses = {n: mass_inside(each, mask, channel_axis=channel_axis) for n, each in orders.items() if mask is not None}
+            zeros = nest.apply(lambda array: np.zeros(array.shape), x)
+            explanations[name] = replace(explanations[name], relevance=removal.replaced(zeros, values), inputs=x)
+    maps[RANDOM_ORDER] = np.random.default_rng(0).standard_normal(removal.values.shape, np.float32)
 
-    curves, similarities = {}, {}
-    with progress_bar(removal.work * len(orders), "Scoring", progress) as advance:
-        for name, values in orders.items():
+    masses = {}
+    if mask is not None:
+        masses = {name: mass_inside(values, mask, channel_axis=channel_axis) for name, values in maps.items()}
+    has_other_classes = subject.is_about_a_class and readout.units > 1
+    curves = {}
+    similarities = {}
+    with progress_bar(removal.work * len(maps), "Scoring", progress) as advance:
+        for name, values in maps.items():
             curves[name] = removal.curves(values, readout, advance)
-            if name in explainers and subject.weights is None and readout.classes > 1:
-                explainer = replace(subject, region=readout.region).explainer(methods[name])
-                _, other = one_map(explain_arrays(explainer, x, readout.other_classes()), input)
-                signed = pairwise(cosine, values, other, channel_axis)
-                similarities[name] = np.abs(signed) if readout.classes > 2 else signed
+            if has_other_classes and name in methods and not is_finished_map(methods[name]):
+                explain = map_maker(readout.held_fixed(subject), methods[name])
+                _, of_other_classes = one_map(explain(readout.other_classes()), input)
+                signed = pairwise(cosine, values, of_other_classes, channel_axis)
+                similarities[name] = np.abs(signed) if readout.units > 2 else signed
     return Comparison(explanations, curves, similarities, masses)
 
 
-def _named(methods: object) -> dict[str, object]:
+def _by_name(methods: object) -> dict[str, object]:
     if isinstance(methods, list | tuple) and all(isinstance(name, str) for name in methods):
         methods = {name: name for name in methods}
     if not isinstance(methods, Mapping) or not methods or not all(isinstance(name, str) for name in methods):
         raise Error("`methods` does not name its methods. Pass a list of presets' names, or a dict from name to rules.")
-    if RANDOM in methods:
-        raise Error(f"{RANDOM!r} is always compared, under that name. Give your method another one.")
+    if RANDOM_ORDER in methods:
+        raise Error(f"{RANDOM_ORDER!r} is always compared, under that name. Give your method another one.")
     return dict(methods)
-
-
-def _leading_explanation(maps: dict[str, object]) -> Explanation | None:
-    """The one that says how the output is read: the first made with a contrast, or else the first of all."""
-    explanations = [each for each in maps.values() if isinstance(each, Explanation)]
-    return max(explanations, key=is_contrast, default=None)
-
-
-def _is_map(method: object) -> bool:
-    leaves = nest.leaves(method)
-    return isinstance(method, Explanation) or (bool(leaves) and all(hasattr(leaf, "shape") for leaf in leaves))
-
-
-def _as_explanation(name: str, maps: Explanation | Nest, x: Nest, target: np.ndarray) -> Explanation:
-    if isinstance(maps, Explanation):
-        if not np.array_equal(maps.target, target):
-            raise Error(f"{name!r} explains other samples or targets than the rest. Use the same `target` for all.")
-        return maps if maps.inputs is not None else replace(maps, inputs=x)
-    relevance = batch(maps, name)
-    same_structure = nest.named(relevance).keys() == nest.named(x).keys()
-    return Explanation(relevance, np.full(len(target), np.nan), target, x if same_structure else None)

@@ -6,16 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
+from lrp._base.nest import Nest
 from lrp._base.progress import progress_bar
-from lrp._export.stream import explain_arrays
-from lrp.metrics._arrays import batch, find_channels
-from lrp.metrics._readout import Readout
-from lrp.metrics._subject import Model, Subject
+from lrp.metrics._arrays import ModelOrFunction, checked_batch, find_channels
 from lrp.metrics._sums import mass_inside
 
 
 def focus(
-    model: Model,
+    model: ModelOrFunction,
     x: ArrayLike,
     method: object = None,
     labels: ArrayLike | None = None,
@@ -27,7 +25,7 @@ def focus(
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> np.ndarray:
-    """For as many mosaics as there are images, the share of the positive relevance on the right tile. Chance is 0.25.
+    """Return the share of the positive relevance on the right tile, for as many mosaics as images. Chance is 0.25.
 
     A mosaic has four images of different classes, at half their size. The map is that of the runner-up among those
     classes, which a method that only marks the most striking object gets wrong. With no positive relevance it scores 0.
@@ -38,36 +36,65 @@ def focus(
         labels: the class of each image; by default the predicted one.
         output, preprocess: as in `lrp.explain`.
     """
-    images = batch(x)
-    channels = find_channels(images.shape[1:], channel_axis) if isinstance(images, np.ndarray) else None
-    axes = [axis for axis in range(1, getattr(images, "ndim", 0)) if axis - 1 != channels]
-    if len(axes) != 2 or min(images.shape[axis] for axis in axes) < 2:
-        raise Error("`x` is not a batch of images, which a mosaic needs. Use `class_sensitivity` for other inputs.")
-    subject = Subject(model, images, output, preprocess=preprocess, batch_size=batch_size).like([method])
+    from lrp.metrics._methods import map_maker
+    from lrp.metrics._readout import Readout
+    from lrp.metrics._subject import Subject
+
+    images = checked_batch(x)
+    spatial_axes, channel_axes = _axes_of_images(images, channel_axis)
+    subject = Subject(model, images, output=output, preprocess=preprocess, batch_size=batch_size)
+    subject = subject.with_options_of([method])
     readout = Readout(subject, 0)
     if subject.head == "regression":
         raise Error("The model is a regression, and a mosaic needs classes. Use `randomisation` instead.")
-    labels = readout.predicted() if labels is None else readout.checked(labels, "labels")
-    if len(classes := np.unique(labels)) < 4:
-        raise Error(f"A mosaic needs four classes, and `x` has {len(classes)}. Pass images of more, or `labels`.")
+    labels = readout.predicted() if labels is None else readout.checked_classes(labels, "labels")
 
-    random, images = np.random.default_rng(seed), np.moveaxis(images, axes, (1, 2))
-    shown = np.array([random.choice(classes, 4, replace=False) for _ in images])
-    height, width = (side // 2 for side in images.shape[1:3])
-    small = images[:, : 2 * height, : 2 * width].reshape(len(images), height, 2, width, 2, *images.shape[3:])
-    small = small.mean((2, 4))
-    tiles = small[[[random.choice(np.flatnonzero(labels == each)) for each in four] for four in shown]]
-    # An odd side repeats the mosaic's last row or column.
-    rows, columns = (np.minimum(np.arange(side), side // 2 * 2 - 1) for side in images.shape[1:3])
-    tile = 2 * (rows[:, None] // height) + columns // width
-    mosaics = tiles[:, tile, rows[:, None] % height, columns % width]
-    mosaics = (mosaics if images.dtype.kind == "f" else mosaics.round()).astype(images.dtype)
-
-    subject = replace(subject, x=np.moveaxis(mosaics, (1, 2), axes))
+    classes_of_tiles, images_of_tiles = _draw_tiles(labels, seed)
+    mosaics, tile_of_pixel = _mosaics(np.moveaxis(images, spatial_axes, (1, 2)), images_of_tiles)
+    subject = replace(subject, x=np.moveaxis(mosaics, (1, 2), spatial_axes))
     with progress_bar(1, "Explaining mosaics", progress) as advance:
-        second = np.take_along_axis(Readout(subject, 0).outputs, shown, 1).argsort(1)[:, -2]
-        maps = explain_arrays(subject.explainer(method), subject.x, shown[np.arange(len(shown)), second])
+        scores_of_tiles = np.take_along_axis(Readout(subject, 0).outputs, classes_of_tiles, 1)
+        runner_up = scores_of_tiles.argsort(1)[:, -2]
+        maps = map_maker(subject, method)(classes_of_tiles[np.arange(len(mosaics)), runner_up])
         advance(1)
-    mask = tile == second[:, None, None]
-    mask = mask if channels is None else np.expand_dims(mask, channels + 1)
+    mask = np.expand_dims(tile_of_pixel == runner_up[:, None, None], channel_axes)
     return np.nan_to_num(mass_inside(maps, mask, channel_axis=channel_axis))
+
+
+def _axes_of_images(images: Nest, channel_axis: int | None) -> tuple[list[int], list[int]]:
+    """Return a batch's axes of height and width, and a list with its channel axis, which may be empty."""
+    if isinstance(images, np.ndarray):
+        channels = find_channels(images.shape[1:], channel_axis)
+        channel_axes = [] if channels is None else [channels + 1]
+        spatial_axes = [axis for axis in range(1, images.ndim) if axis not in channel_axes]
+        if len(spatial_axes) == 2 and min(images.shape[axis] for axis in spatial_axes) >= 2:
+            return spatial_axes, channel_axes
+    raise Error("`x` is not a batch of images, which a mosaic needs. Use `class_sensitivity` for other inputs.")
+
+
+def _draw_tiles(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw four different classes for each mosaic, and the index of an image of each of those."""
+    classes = np.unique(labels)
+    if len(classes) < 4:
+        raise Error(f"A mosaic needs four classes, and `x` has {len(classes)}. Pass images of more, or `labels`.")
+    random = np.random.default_rng(seed)
+    drawn = np.array([random.choice(classes, 4, replace=False) for _ in labels])
+    images = [[random.choice(np.flatnonzero(labels == each)) for each in four] for four in drawn]
+    return drawn, np.array(images)
+
+
+def _mosaics(images: np.ndarray, images_of_tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mosaics, and for each pixel the number of its tile. Height and width are the axes 1 and 2."""
+    height = images.shape[1] // 2
+    width = images.shape[2] // 2
+    blocks = images[:, : 2 * height, : 2 * width].reshape(len(images), height, 2, width, 2, *images.shape[3:])
+    tiles = blocks.mean((2, 4))[images_of_tiles]
+
+    # An odd side repeats the mosaic's last row or column.
+    rows = np.minimum(np.arange(images.shape[1]), 2 * height - 1)[:, None]
+    columns = np.minimum(np.arange(images.shape[2]), 2 * width - 1)
+    tile_of_pixel = 2 * (rows // height) + columns // width
+    mosaics = tiles[:, tile_of_pixel, rows % height, columns % width]
+    if images.dtype.kind != "f":
+        mosaics = mosaics.round()
+    return mosaics.astype(images.dtype), tile_of_pixel

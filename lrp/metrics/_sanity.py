@@ -1,8 +1,9 @@
 """Sanity checks: a map should change when the model's weights or the explained class do."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from dataclasses import replace
-from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,89 +12,73 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.options import checked_count
 from lrp._base.progress import progress_bar
-from lrp._export.explainer import Target
-from lrp._export.stream import explain_arrays
-from lrp._results import Explanation
-from lrp.metrics._arrays import InputName, batch, find_channels, one_map
-from lrp.metrics._readout import Readout
-from lrp.metrics._subject import Model, Subject, is_function
+from lrp.metrics._arrays import InputName, ModelOrFunction, checked_batch
+from lrp.metrics._similarity import similarity
 
-
-def similarity(
-    first: Explanation | Nest, second: Explanation | Nest, *, channel_axis: int | None = None, input: InputName = None
-) -> np.ndarray:
-    """For each sample, Spearman's rank correlation of two maps, with their channels summed.
-
-    Positions where both are exactly zero, such as padding, are left out. A constant map gives NaN.
-    """
-    return pairwise(_rank_correlation, one_map(first, input)[1], one_map(second, input)[1], channel_axis)
-
-
-def pairwise(measure: Callable[..., float], one: np.ndarray, other: np.ndarray, channel_axis: int | None) -> np.ndarray:
-    if one.shape != other.shape:
-        raise Error(f"The maps have shapes {one.shape} and {other.shape}. Pass maps of the same samples.")
-    if (channels := find_channels(one.shape[1:], channel_axis)) is not None:
-        one, other = one.sum(channels + 1, dtype=float), other.sum(channels + 1, dtype=float)
-    return np.array(list(map(measure, one, other)))
+if TYPE_CHECKING:
+    from lrp._explain.keywords import Position, Target
+    from lrp.metrics._readout import Readout
+    from lrp.metrics._subject import Subject
 
 
 def class_sensitivity(
-    model: Model,
+    model: ModelOrFunction,
     x: Nest,
     method: object = None,
-    target: ArrayLike | None = None,
+    target: Target = None,
     *,
-    other: ArrayLike | None = None,
+    other: Target = None,
     channel_axis: int | None = None,
     input: InputName = None,
     output: str | int | None = None,
-    position: ArrayLike | None = None,
+    position: Position = None,
     region: ArrayLike | None = None,
     preprocess: bool | None = None,
     batch_size: int | None = None,
     progress: bool | None = None,
 ) -> np.ndarray:
-    """For each sample, the `similarity` of the maps of two classes. Near 1, the method ignores the class.
+    """Return for each sample the `similarity` of the maps of two classes. Near 1, the method ignores the class.
 
     Near -1 it only flips the sign, which is right for two units and says little among many.
 
     Args:
         method: rules, a name as in `compare`, an `Analyzer`, or a function `(x, target)` that returns relevance.
-        target: by default the predicted class.
-        other: the class to compare with; by default a random other one for each sample, with a fixed seed.
+        target: a class or an `Objective`; by default the predicted class.
+        other: the class or `Objective` to compare with; by default a random other class, with a fixed seed.
         output, position, region, preprocess: as in `lrp.explain`.
     """
-    subject = Subject(model, batch(x), output, position, region, None, preprocess, batch_size).like([method])
+    from lrp.metrics._methods import map_maker
+    from lrp.metrics._objectives import objective_and_classes
+    from lrp.metrics._subject import Subject
+
+    objective, classes = objective_and_classes(target, position, region)
+    other_objective, other_classes = objective_and_classes(other, position, region)
+    subject = Subject(model, checked_batch(x), objective, output, preprocess, batch_size).with_options_of([method])
     with progress_bar(2, "Explaining two classes", progress) as advance:
-        explain, first, readout = _first_map(subject, method, target)
-        if readout.is_regression:
-            raise Error("A regression has no other class to compare with. Use `randomisation` instead.")
-        if readout.classes == 1:
-            raise Error(
-                "The model has one output unit, so every method gives its two classes opposite maps. Use "
-                "`randomisation` instead."
-            )
-        others = readout.other_classes() if other is None else readout.checked(other, "other")
-        if (others == readout.target).any():
-            raise Error("`other` is the target itself for some samples. Pass a different class for each.")
+        first, readout = _true_maps(subject, method, classes)
+        other_subject = replace(subject, objective=other_objective)
+        if other_subject.is_about_a_class:
+            other_classes = _classes_to_compare_with(subject, readout, other_classes)
+            if subject.is_about_a_class:
+                other_subject = readout.held_fixed(subject)
         advance(1)
-        second = explain(others)
+        second = map_maker(other_subject, method)(other_classes)
         advance(1)
     return similarity(first, second, channel_axis=channel_axis, input=input)
 
 
 def randomisation(
-    model: Model,
+    model: ModelOrFunction,
     x: Nest,
     method: object = None,
-    target: ArrayLike | None = None,
+    target: Target = None,
     *,
     steps: int = 5,
     seed: int = 0,
     channel_axis: int | None = None,
     input: InputName = None,
     output: str | int | None = None,
-    position: ArrayLike | None = None,
+    position: Position = None,
     region: ArrayLike | None = None,
     preprocess: bool | None = None,
     batch_size: int | None = None,
@@ -108,18 +93,28 @@ def randomisation(
 
     Args:
         method: rules, a name as in `compare`, an `Analyzer`, or a function `(x, target)` that returns relevance.
+        target: a class or an `Objective`. The class, or the weights that the objective gives, stay the true model's.
         output, position, region, preprocess: as in `lrp.explain`.
     """
+    from lrp.metrics._methods import map_maker
+    from lrp.metrics._objectives import objective_and_classes
+    from lrp.metrics._subject import Subject
+
     weights = getattr(model, "weights", [])
     kernels = [weight for weight in reversed(weights) if len(weight.shape) > 1 and "bias" not in weight.name]
     if not kernels:
         raise Error("The model has no kernels to shuffle. Pass a built Keras model.")
     counts = np.unique(np.linspace(1, len(kernels), checked_count("steps", steps)).round().astype(int))
-    subject = Subject(model, batch(x), output, position, region, None, preprocess, batch_size).like([method])
-    random, originals, results = np.random.default_rng(seed), [], {}
+    objective, classes = objective_and_classes(target, position, region)
+    subject = Subject(model, checked_batch(x), objective, output, preprocess, batch_size).with_options_of([method])
+
+    random = np.random.default_rng(seed)
+    originals = []
+    results: dict[str, np.ndarray] = {}
     with progress_bar(len(counts) + 1, "Randomising", progress) as advance:
-        explain, first, readout = _first_map(subject, method, target)
-        fixed_target = None if readout.is_regression else readout.target
+        first, readout = _true_maps(subject, method, classes)
+        explain = map_maker(readout.held_fixed(subject), method)
+        fixed_classes = readout.target if subject.is_about_a_class and not readout.is_regression else None
         advance(1)
         try:
             for count, kernel in enumerate(kernels, start=1):
@@ -128,7 +123,7 @@ def randomisation(
                 kernel.assign(random.permutation(values.ravel()).reshape(values.shape))
                 if count in counts:
                     name = kernel.path if kernel.path not in results else f"{kernel.path} ({count})"
-                    results[name] = similarity(first, explain(fixed_target), channel_axis=channel_axis, input=input)
+                    results[name] = similarity(first, explain(fixed_classes), channel_axis=channel_axis, input=input)
                     advance(1)
         finally:
             for kernel, values in originals:
@@ -136,35 +131,30 @@ def randomisation(
     return results
 
 
-def _first_map(
-    subject: Subject, method: object, target: ArrayLike | None
-) -> tuple[Callable[[Target], Explanation], Explanation, Readout]:
-    """A function that explains the samples again, in the same region; their true maps; and the targets of those."""
-    explainer = subject.explainer(method)
+def _true_maps(subject: Subject, method: object, classes: ArrayLike | None) -> tuple[Nest, Readout]:
+    """Return the maps that the others are compared with, and the readout that knows what they are about."""
+    from lrp.metrics._methods import is_function, map_maker
+    from lrp.metrics._readout import Readout
+
+    explain = map_maker(subject, method)
     if is_function(method):
-        readout = Readout(subject, target)
-        first = explain_arrays(explainer, subject.x, readout.target)
-    else:
-        first = explainer(subject.x, target)
-        readout = Readout(subject.like([first]), None, first)
-    if readout.region is not None:
-        explainer = replace(subject, region=readout.region).explainer(method)
-    return partial(explain_arrays, explainer, subject.x), first, readout
+        readout = Readout(subject, classes)
+        return explain(readout.target), readout
+    explanation = explain(classes)
+    return explanation, Readout(subject.with_options_of([explanation]), None, explanation)
 
 
-def _rank_correlation(one: np.ndarray, other: np.ndarray) -> float:
-    used = (one != 0) | (other != 0)
-    return cosine(_centred_ranks(one[used]), _centred_ranks(other[used]))
-
-
-def cosine(first: np.ndarray, second: np.ndarray) -> float:
-    """Unlike a correlation, it is 0 for maps that mark different places, and negative only where signs differ."""
-    first, second = first.astype(float).ravel(), second.astype(float).ravel()
-    norm = np.linalg.norm(first) * np.linalg.norm(second)
-    return float(first @ second / norm) if norm else np.nan
-
-
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Equal values share their mean rank."""
-    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2 - len(values) / 2)[groups]
+def _classes_to_compare_with(subject: Subject, readout: Readout, given: ArrayLike | None) -> np.ndarray:
+    if readout.is_regression:
+        raise Error("A regression has no other class to compare with. Use `randomisation` instead.")
+    if readout.units == 1:
+        raise Error(
+            "The model has one output unit, so every method gives its two classes opposite maps. Use "
+            "`randomisation` instead."
+        )
+    if given is None and (readout.target < 0).any():
+        raise Error("The objective is about no one class. Pass a class or another objective as `other`.")
+    classes = readout.other_classes() if given is None else readout.checked_classes(given, "other")
+    if subject.is_about_a_class and (classes == readout.target).any():
+        raise Error("`other` is the target itself for some samples. Pass a different class for each.")
+    return classes

@@ -1,251 +1,192 @@
-"""The user's model and samples, and the ways to run and explain them. Only this module starts TensorFlow."""
+"""What the maps are about: the user's model, samples and options, as the analyzers and explanations tell them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
+import keras
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lrp._base import nest
-from lrp._base.errors import Error, explained
+from lrp._base.errors import Error
+from lrp._base.kinds import Kind
+from lrp._base.models import preprocessor_of
 from lrp._base.nest import Nest
+from lrp._base.options import checked_count
+from lrp._explain import Analyzer, Question, job_of, options_of
+from lrp._explain.adapters.preprocessors import changes_numbers
+from lrp._explain.job import Job
 from lrp._results import Explanation, asked_of
+from lrp.metrics._arrays import ModelOrFunction
+from lrp.metrics._forward import model_function
+from lrp.metrics._objectives import explained_objective, is_about_a_class, without_class
+from lrp.rules import Uniform, Z
+from lrp.targets import Objective
 
-if TYPE_CHECKING:
-    from lrp._explain.job import Job
-    from lrp._explain.request import Position
-
-Model = Callable[..., Nest]  # a Keras model, or a function from a batch to its outputs
+_Option = TypeVar("_Option")
+_VALUES_PER_BATCH = 2**21  # of the inputs, unless the user chooses a batch size
+_LARGEST_BATCH = 32
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What the maps are about: a model, a checked batch, and the options of `Analyzer` and its `explain`."""
+    """A Subject holds a model, a checked batch, and the options of `Analyzer` and of its `explain`.
 
-    model: Model
+    Attributes:
+        objective: what is explained, or None while nobody has said it. The classes of a question about a class travel
+            apart from it, since the metrics choose and vary them.
+        baseline: where integrated gradients start.
+        explained_head: the head of the explanations, if there are any.
+        chosen_head, masks: the options `head` and `masks` of the user's analyzers.
+    """
+
+    model: ModelOrFunction
     x: Nest
+    objective: Objective | None = None
     output: str | int | None = None
-    position: Position = None
-    region: ArrayLike | None = None
-    weights: ArrayLike | None = None
     preprocess: bool | None = None
     batch_size: int | None = None
-    baseline: Nest = None  # where integrated gradients start
-    explained_head: str | None = None  # that of the explanations, if there are any
-    choices: Mapping[str, Any] = field(default_factory=dict)  # the `head` and `masks` of the user's analyzers
+    baseline: Nest = None
+    explained_head: str | None = None
+    chosen_head: str | None = None
+    masks: Sequence[str] | None = None
 
-    def rows(self, rows: np.ndarray) -> Nest:
-        return nest.apply(lambda array: array[rows], self.x)
-
-    def like(self, methods: Iterable[object]) -> Subject:
-        """This subject with the options that the user left out taken from the analyzers and explanations here."""
-        from lrp._explain import Analyzer, options_of
-
-        subject = self
-        for method in methods:
-            if isinstance(method, Analyzer):
-                if method.model is not self.model:
-                    raise Error(
-                        "The analyzer belongs to another model. Pass the model that it was made for, `analyzer.model`."
-                    )
-                subject = _like_analyzer(subject, options_of(method))
-            elif isinstance(method, Explanation):
-                subject = _like_explanation(subject, method)
-        return subject
+    @property
+    def samples(self) -> int:
+        return len(nest.leaves(self.x)[0])
 
     @property
     def is_keras(self) -> bool:
-        import keras
-
         return isinstance(self.model, keras.Layer)
 
-    @cached_property
-    def job(self) -> Job | None:
-        """How the analyzer reads the model and x. There is none for a function, or for a model that it refuses."""
-        from lrp._explain import Analyzer
-        from lrp._explain.analyzer import job_of
-
-        if not self.is_keras:
-            return None
-        analyzer = Analyzer(self.model, _any_model_rules(), preprocess=self.preprocess, **self.choices)
-        try:
-            return job_of(analyzer, self.x, output=self.output, position=self.position, batch_size=self.batch_size)
-        except Error:  # if the arguments are at fault, running the model will say so
-            return None
+    @property
+    def is_about_a_class(self) -> bool:
+        return self.objective is None or is_about_a_class(self.objective)
 
     @property
     def head(self) -> str | None:
         """What the output's units are, if that is known."""
         if self.explained_head is not None:
             return self.explained_head
-        return self.job.meaning.head if self.job else self.choices.get("head")
+        return self.job.program.meaning.head if self.job else self.chosen_head
 
-    def explainer(self, method: Any) -> Callable[[Nest, ArrayLike | None], Nest]:
-        """A method as a function `(x, target)`. The user's own function is left to know the options."""
-        from lrp._explain import Analyzer, gradients, options_of
-        from lrp._explain.analyzer import job_of
+    @property
+    def samples_per_batch(self) -> int:
+        if self.batch_size is not None:
+            return checked_count("batch_size", self.batch_size)
+        values_per_sample = sum(leaf[0].size for leaf in nest.leaves(self.x))
+        return int(np.clip(_VALUES_PER_BATCH // max(values_per_sample, 1), 1, _LARGEST_BATCH))
 
-        if is_function(method):
-            return method
-        options = {name: getattr(self, name) for name in ("output", "position", "region", "weights", "batch_size")}
-        shared = {**self.choices, "preprocess": self.preprocess}
-        if self.explained_head and self.job and self.job.meaning.head != self.explained_head:
-            shared["head"] = self.explained_head
+    @cached_property
+    def job(self) -> Job | None:
+        """How the analyzer reads the model and x. There is none for a function, or for a model that it refuses."""
+        if not self.is_keras:
+            return None
+        analyzer = self.analyzer_for_any_model(self.chosen_head)
+        try:
+            return job_of(analyzer, self.x, Question.of(self.objective, output=self.output, batch_size=self.batch_size))
+        except Error:  # if the arguments are at fault, running the model will say so
+            return None
 
-        if isinstance(method, str) and method in gradients.METHODS:
-            analyzer, kind = Analyzer(self.model, _any_model_rules(), **shared), gradients.METHODS[method]
-            options["baseline"] = self.baseline if kind is gradients.IntegratedGradients else None
+    def analyzer_for_any_model(self, head: str | None) -> Analyzer:
+        """Return an analyzer with rules under which relevance reaches every step, as a gradient does."""
+        rules = [{Kind.PRODUCT: Uniform()}, Z()]
+        return Analyzer(self.model, rules, head=head, masks=self.masks, preprocess=self.preprocess)
 
-            @explained(method, "Check that TensorFlow can take the gradient of the model, or leave this method out.")
-            def by_gradients(x: Nest, target: ArrayLike | None) -> Explanation:
-                job = job_of(analyzer, x, target=target, progress=False, **options)
-                return replace(job.explanations(False, kind)[0], rules={})
+    def batches(self) -> list[np.ndarray]:
+        """Return the rows of each batch."""
+        size = self.samples_per_batch
+        return np.split(np.arange(self.samples), range(size, self.samples, size))
 
-            return by_gradients
-
-        if isinstance(method, Analyzer):
-            own = options_of(method)
-            missing = {name: value for name, value in shared.items() if value is not None and own[name] is None}
-            analyzer = Analyzer(self.model, **own | missing) if missing else method
-        else:
-            analyzer = Analyzer(self.model, method, **shared)
-        return lambda x, target: analyzer.explain(x, target, progress=False, **options)
+    def rows(self, rows: np.ndarray) -> Nest:
+        return nest.apply(lambda array: array[rows], self.x)
 
     def forward(self) -> Callable[[Nest], np.ndarray]:
-        """The chosen output for changed copies of x, which go through the preprocessor if x does."""
-        import tensorflow as tf
-
-        from lrp._base.devices import is_out_of_memory
-        from lrp._base.models import preprocessor_of
-        from lrp._explain.adapters import images
-        from lrp._explain.adapters.preprocessors import goes_through
-
-        if not callable(self.model):
-            raise Error(f"A {type(self.model).__name__} is not a model. Pass a Keras model, or a function of a batch.")
-        is_raw = goes_through(self.model, self.x, self.preprocess)
-        if not self.is_keras:
-            return lambda x: self._chosen(self.model(x))
-
-        def eager(x: Nest) -> Nest:
-            return self.model(x, training=False)
-
-        ways = [tf.function(eager, autograph=False, reduce_retracing=True), eager]
-
-        def run(x: Nest) -> Nest:
-            try:
-                return ways[0](nest.apply(tf.convert_to_tensor, x))
-            except Exception as error:
-                if is_out_of_memory(error):
-                    problem = f"A batch of shape {nest.apply(np.shape, x)} does not fit in memory."
-                    raise Error(f"{problem} Pass a lower batch_size=.") from error
-                if len(ways) > 1:  # a model with Python control flow or NumPy inside gives the same values eagerly
-                    del ways[0]
-                    return run(x)
-                failed = f"The model failed on a batch of shape {nest.apply(np.shape, x)}"
-                raise Error(f"{failed}: {error}\nPass `x` as it takes it.") from error
-
-        if not is_raw:
-            return lambda x: self._chosen(run(x))
-        if any(leaf.dtype.kind in "OSTU" for leaf in nest.leaves(self.x)):
-            raise Error("`x` holds strings, and the metrics take token ids. Pass what the preprocessor makes of them.")
-        return lambda x: self._chosen(run(images.converted(preprocessor_of(self.model), x)))
+        """Return the function from a batch like x to the explained output. Every score is read through it."""
+        run = model_function(self.model, self.x, self.preprocess)
+        return lambda x: self._explained_output(run(x))
 
     def class_axis(self, rank: int) -> int:
-        """The one that `explain` finds. A model that it refuses has its maps from another tool, and classes last."""
+        """Return the axis that `explain` finds. For a model that it refuses, the classes must come last."""
         return self.job.program.class_axis if rank > 2 and self.job else rank - 1
 
-    def places(self, shape: tuple[int, ...]) -> np.ndarray:
-        """For each sample, its position or its region in an output of this shape, as `explain` reads them."""
-        from lrp._explain.request import Outputs, Question, Request
-
-        request = Request(shape[0], Question(position=self.position, region=self.region))
-        places = request.places(Outputs(shape, self.class_axis(len(shape))))
-        if self.position is None:
-            return places
-        if self.job:
-            return self.job.positions()
-        if len(shape) == 3 and (places < 0).any() and self._ends_in_padding(shape[:2]):
+    def with_options_of(self, methods: Iterable[object]) -> Subject:
+        """Return this subject, with the options that the user left out taken from these analyzers and explanations."""
+        methods = list(methods)
+        subject = self
+        for method in methods:
+            if isinstance(method, Analyzer):
+                subject = _with_options_of_analyzer(subject, method)
+            elif isinstance(method, Explanation):
+                subject = _with_options_of_explanation(subject, method)
+        if subject.is_about_a_class and any(map(_has_lost_its_objective, methods)):
             raise Error(
-                "`position` counts from the end, but some samples end in padding. Count from the start, with a "
-                "position for each sample."
+                "The explanation was made with an objective of your own, which a pickle does not keep. Pass the same "
+                "objective again as `target`."
             )
-        return places
+        return subject
 
-    def _ends_in_padding(self, shape: tuple[int, ...]) -> bool:
-        """Whether some sample does, by an input that is named as a mask or by the mask that Keras gives the output."""
-        from lrp._base.private_api import mask_of
-        from lrp._engine.trace.levels import names_a_mask
-
-        masks = [array for name, array in nest.named(self.x).items() if names_a_mask(name)]
-        if self.is_keras:
-            masks += map(mask_of, nest.leaves(self.model(self.x, training=False)))
-        return any(np.shape(mask) == shape and not np.all(np.asarray(mask)[:, -1]) for mask in masks)
-
-    def _chosen(self, outputs: Nest) -> np.ndarray:
-        leaves, output = nest.leaves(outputs), self.output
+    def _explained_output(self, outputs: Nest) -> np.ndarray:
+        leaves = nest.leaves(outputs)
         names = list(nest.named(outputs) if isinstance(outputs, Mapping) else getattr(self.model, "output_names", []))
-        if output is None and len(leaves) == 1:
-            output = 0
-        elif output in names:
-            output = names.index(str(output))
-        elif isinstance(output, str) and self.job:  # it knows a subclassed model's outputs by their layers
-            output = self.job.program.output[0]
-        if not isinstance(output, int | np.integer) or not -len(leaves) <= output < len(leaves):
+        index = self.output
+        if index is None and len(leaves) == 1:
+            index = 0
+        elif index in names:
+            index = names.index(str(index))
+        elif isinstance(index, str) and self.job:  # it knows a subclassed model's outputs by their layers
+            index = self.job.program.output[0]
+        if not isinstance(index, int | np.integer) or not -len(leaves) <= index < len(leaves):
             raise Error(f"The model's outputs are {names or list(range(len(leaves)))}. Pass one of these as `output`.")
-        return np.asarray(leaves[output])
+        return np.asarray(leaves[index])
 
 
-def is_function(method: Any) -> bool:
-    """Whether this is the user's own function, which has to be told each sample's target."""
-    if callable(method) and getattr(method, "__module__", "").startswith(("lrp.presets", "lrp.rules")):
-        raise Error(f"`{method.__name__}` was passed without being called. Pass `{method.__name__}()`.")
-    return callable(method)
+def _with_options_of_analyzer(subject: Subject, analyzer: Analyzer) -> Subject:
+    if analyzer.model is not subject.model:
+        raise Error("The analyzer belongs to another model. Pass the model that it was made for, `analyzer.model`.")
+    options = options_of(analyzer)
+    return replace(
+        subject,
+        chosen_head=_common_value("head", subject.chosen_head, options["head"]),
+        masks=options["masks"],
+        preprocess=_common_value("preprocess", subject.preprocess, options["preprocess"]),
+    )
 
 
-def _like_analyzer(subject: Subject, options: Mapping[str, Any]) -> Subject:
-    choices = {"head": _agreed("head", subject.choices.get("head"), options["head"]), "masks": options["masks"]}
-    preprocess = _agreed("preprocess", subject.preprocess, options["preprocess"])
-    return replace(subject, choices=choices, preprocess=preprocess)
-
-
-def _like_explanation(subject: Subject, explanation: Explanation) -> Subject:
-    from lrp._base.models import preprocessor_of
-    from lrp._explain.adapters.preprocessors import changes_numbers
-
-    count = len(nest.leaves(subject.x)[0])
-    if len(explanation) != count:
-        raise Error(f"The explanation has {len(explanation)} samples and `x` has {count}. Pass the same ones.")
-    subject = replace(subject, explained_head=_agreed("head", subject.explained_head, explanation.head))
+def _with_options_of_explanation(subject: Subject, explanation: Explanation) -> Subject:
+    if len(explanation) != subject.samples:
+        raise Error(
+            f"The explanation has {len(explanation)} samples and `x` has {subject.samples}. Pass the same ones."
+        )
+    subject = replace(subject, explained_head=_common_value("head", subject.explained_head, explanation.head))
     asked = asked_of(explanation)
     if asked is None or not subject.is_keras:  # what a function of the user's does with the model is not known
         return subject
+
     preprocessor = preprocessor_of(subject.model)
     if preprocessor is not None and changes_numbers(preprocessor) and explanation.tokens is None:
-        subject = replace(subject, preprocess=_agreed("preprocess", subject.preprocess, asked.preprocessed))
+        subject = replace(subject, preprocess=_common_value("preprocess", subject.preprocess, asked.preprocessed))
     if subject.output is None:
         subject = replace(subject, output=asked.output)
-    if subject.position is None and subject.region is None and subject.weights is None:
-        subject = replace(subject, position=asked.position, region=asked.region, weights=asked.weights)
+    objective = explained_objective(explanation)
+    if subject.objective is None and objective is not None:
+        subject = replace(subject, objective=without_class(objective))
     return subject
 
 
-def _agreed(option: str, one: Any, other: Any) -> Any:
-    """The value that either has for this option."""
+def _has_lost_its_objective(method: object) -> bool:
+    asked = asked_of(method) if isinstance(method, Explanation) else None
+    return asked is not None and asked.objective is None
+
+
+def _common_value(option: str, one: _Option | None, other: _Option | None) -> _Option | None:
+    """Return the value that either has for this option, and refuse two different ones."""
     if one is not None and other is not None and one != other:
         raise Error(
             f"`{option}` is {one!r} for some of the maps or arguments and {other!r} for others, so they are not about "
             "the same function. Use one value for all."
         )
     return other if one is None else one
-
-
-def _any_model_rules() -> list:
-    """Rules under which relevance reaches every step, as a gradient does."""
-    from lrp._base.kinds import Kind
-    from lrp.rules import Uniform, Z
-
-    return [{Kind.PRODUCT: Uniform()}, Z()]

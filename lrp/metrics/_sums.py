@@ -1,4 +1,4 @@
-"""Where the relevance lies: inside a mask, by channel and by label."""
+"""Measure where the relevance lies: inside a mask, by channel and by label."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ def mass_inside(
     channel_axis: int | None = None,
     input: InputName = None,
 ) -> np.ndarray:
-    """For each sample, the share of the positive relevance that lies inside the mask; NaN if it has none.
+    """Return for each sample the share of the positive relevance that lies inside the mask, or NaN if it has none.
 
     A map that is spread evenly scores the mask's share of the area.
 
@@ -42,7 +42,7 @@ def mass_inside(
 def sum_by_channel(
     relevance: Explanation | Nest, *, channel_axis: int | None = None, input: InputName = None
 ) -> np.ndarray:
-    """The relevance of each channel, of shape (samples, channels). It also takes `explanation.layers[name]`."""
+    """Return the relevance of each channel, of shape (samples, channels). It also takes `explanation.layers[name]`."""
     _, maps = one_map(relevance, input)
     shape = maps.shape[1:]
     if not shape:
@@ -56,15 +56,15 @@ def sum_by_channel(
 def sum_by_label(
     relevance: Explanation | Nest, labels: ArrayLike, *, channel_axis: int | None = None, input: InputName = None
 ) -> dict[int, np.ndarray]:
-    """For each label of an atlas or a segmentation, the relevance that it holds in each sample.
+    """Return for each label of an atlas or a segmentation the relevance that it holds in each sample.
 
     Args:
         labels: whole numbers, for all samples or for each, with or without channels.
     """
     _, maps = one_map(relevance, input)
     present = np.unique(whole_labels("labels", labels))
-    sums = [
-        np.bincount(np.searchsorted(present, own).ravel(), summed_to(values, own.shape).ravel(), len(present))
-        for values, own in zip(maps, aligned("labels", labels, maps.shape, channel_axis), strict=True)
-    ]
+    sums = []
+    for values, own_labels in zip(maps, aligned("labels", labels, maps.shape, channel_axis), strict=True):
+        places = np.searchsorted(present, own_labels).ravel()
+        sums.append(np.bincount(places, summed_to(values, own_labels.shape).ravel(), len(present)))
     return dict(zip(map(int, present), np.transpose(sums), strict=True))

@@ -7,6 +7,9 @@ import tensorflow as tf
 from keras import layers
 
 import lrp
+from lrp._explain import Question, job_of
+from lrp.metrics._gradients import GradientTimesInput
+from tests.support import gpu
 from tests.support.tiny import assert_same, chain, gradient_times_input, noise, randomize, totals
 
 
@@ -41,6 +44,14 @@ def test_a_token_gets_the_sum_over_its_embedding():
     assert_same(
         totals(mapped(model, ids, "integrated_gradients", baseline=0)), (model(ids) - model(0 * ids))[:, 1], 1e-2
     )
+
+
+def test_the_gradient_methods_refuse_an_id_beyond_the_vocabulary_where_it_would_read_zeros(monkeypatch):
+    gpu.read_zeros_beyond_tables(monkeypatch)
+    model = chain((2,), layers.Embedding(4, 3, name="words"), layers.Flatten(), layers.Dense(1), dtype="int32")
+    job = job_of(lrp.Analyzer(model), [[1, 4]], Question.of())
+    with pytest.raises(lrp.Error, match="'words' looks up the id 4"):
+        job.explanation(GradientTimesInput(job.program))
 
 
 @pytest.mark.parametrize("baseline", [None, 0.5])
