@@ -64,7 +64,7 @@ class Job:
         if self._last_step and not given_references:
             given_references = last_steps.own_references(with_step, self.traced, self._given, self.question)
         if given_references:
-            references.check_rules(traces.choices)
+            references.check_rules(traces.choices, self.question)
         self.inputs, self.references = tokens.tokenised(self.traced, self._given, given_references, self.question)
 
     def explanation(self, compute: Compute | None = None) -> Explanation:

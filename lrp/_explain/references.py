@@ -51,15 +51,18 @@ def read(model: keras.Layer, program: Program, inputs: Inputs, question: Questio
     return None
 
 
-def check_rules(choices: Choices) -> None:
+def check_rules(choices: Choices, question: Question) -> None:
     """Refuse rules that the user has chosen, and that a difference from a reference cannot follow."""
+    fix = "Leave rules= out, or leave out baseline= and background=."
+    if question.baseline is None and question.background is None:
+        fix = "This target is always explained against a reference, so leave rules= out."
     for table in choices.rules:
         for selector, rule in table.items():
             is_default = isinstance(selector, Because)
             if not is_default and rule not in _FITTING_RULES:
                 raise Error(
                     f"{rule!r} makes no sense on a difference from a reference, which is shared by the z-rule alone. "
-                    "Leave rules= out, or leave out baseline= and background=."
+                    + fix
                 )
 
 

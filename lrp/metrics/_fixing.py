@@ -17,6 +17,7 @@ from lrp._explain.job import Job
 from lrp.metrics._objectives import is_about_a_class
 from lrp.metrics._subject import Subject
 from lrp.targets._classes import Class
+from lrp.targets._last_step import LastStep
 from lrp.targets._objective import (
     NO_CLASS,
     Objective,
@@ -57,6 +58,8 @@ def fixed_objective(subject: Subject, output: OutputSpec) -> Objective:
     It is a class at a position or in a region, or else `FixedWeights`, which may be at a position too.
     """
     objective = Class() if subject.objective is None else subject.objective
+    if isinstance(objective, LastStep):  # its score is the one output that is left
+        return FixedWeights(np.ones((output.samples, 1)), np.full(output.samples, NO_CLASS))
     if isinstance(objective, Weights):
         return FixedWeights(_broadcast_weights(objective.weights, output), np.full(output.samples, NO_CLASS))
     if isinstance(objective, Region):

@@ -1,6 +1,7 @@
 """Find the objective that a metric is about, in its keywords or in an explanation.
 
-The metrics know two kinds. One is about a class, which they choose and vary. Any other one is taken as fixed weights.
+The metrics know three kinds. One is about a class, which they choose and vary. A `LastStep` is run behind the model.
+Any other one is taken as fixed weights.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ def objective_and_classes(
     if weights is not None:
         all_weights = np.atleast_1d(weights) if np.isscalar(weights) else weights
         return objective_of(target, False, all_weights, position, region), None
-    if not isinstance(target, Objective | type):
+    if not isinstance(target, Objective) and not callable(target):
         if position is None and region is None:
             return None, target
         return objective_of(None, False, None, position, region), target

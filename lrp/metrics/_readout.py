@@ -11,6 +11,7 @@ from lrp._results import Explanation, asked_of
 from lrp.metrics._fixing import FixedWeights, fixed_objective, read_the_same
 from lrp.metrics._objectives import explained_objective, is_about_a_class, is_contrast
 from lrp.metrics._subject import Subject
+from lrp.targets._last_step import LastStep
 from lrp.targets._objective import unplaced
 from lrp.targets._outputs import OutputSpec
 from lrp.targets._position import AtPosition
@@ -78,6 +79,8 @@ class Readout:
     @property
     def measure(self) -> str:
         """What the values are, in words."""
+        if self._subject.last_step:
+            return "value of the target"
         if self._weights is not None:
             return "weighted output"
         is_probability = self._applies_softmax or self._sums_to_one
@@ -88,21 +91,28 @@ class Readout:
         """Return the subject with the region or the weights that are read here, for another class or other kernels."""
         if isinstance(self._objective, Region):
             return replace(subject, objective=replace(self._objective, mask=self._region))
-        return subject if self._weights is None else replace(subject, objective=self._objective)
+        if self._weights is None or subject.last_step:
+            return subject
+        return replace(subject, objective=self._objective)
 
     def check(self, explanation: Explanation) -> None:
         """Refuse an explanation of another value than the one that is read here."""
         subject = self._subject.with_options_of([explanation])
         asked = asked_of(explanation)
         objective = explained_objective(explanation)
+        step = self._subject.last_step
         if asked is not None and subject.is_keras and asked.output != self._subject.output:
             theirs = replace(subject, output=asked.output).job
             ours = self._subject.job
-            if theirs and ours and theirs.program.output[0] != ours.program.output[0]:
+            if step or (theirs and ours and theirs.program.output[0] != ours.program.output[0]):
                 raise Error(f"The explanation is of the output {asked.output!r}. Pass that as `output`.")
 
         is_same = True
-        if objective is not None and subject.is_keras:
+        if objective is not None and step is not None:
+            is_same = isinstance(objective, LastStep) and step.is_same_step(objective)
+        elif isinstance(objective, LastStep):
+            is_same = False
+        elif objective is not None and subject.is_keras:
             if objective is not self._subject.objective:
                 explained = fixed_objective(replace(subject, objective=objective), self._output)
                 is_same = read_the_same(explained, self._objective)

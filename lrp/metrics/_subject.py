@@ -25,6 +25,7 @@ from lrp.metrics._forward import model_function
 from lrp.metrics._objectives import explained_objective, is_about_a_class, without_class
 from lrp.rules import Uniform, Z
 from lrp.targets import Objective
+from lrp.targets._last_step import LastStep
 
 _Option = TypeVar("_Option")
 _VALUES_PER_BATCH = 2**21  # of the inputs, unless the user chooses a batch size
@@ -67,6 +68,10 @@ class Subject:
         return self.objective is None or is_about_a_class(self.objective)
 
     @property
+    def last_step(self) -> LastStep | None:
+        return self.objective if isinstance(self.objective, LastStep) else None
+
+    @property
     def head(self) -> str | None:
         """What the output's units are, if that is known."""
         if self.explained_head is not None:
@@ -106,7 +111,9 @@ class Subject:
 
     def forward(self) -> Callable[[Nest], np.ndarray]:
         """Return the function from a batch like x to the explained output. Every score is read through it."""
-        run = model_function(self.model, self.x, self.preprocess)
+        run = model_function(self.model, self.x, self.preprocess, self.last_step, self.output)
+        if self.last_step:
+            return lambda x: np.asarray(run(x))
         return lambda x: self._explained_output(run(x))
 
     def class_axis(self, rank: int) -> int:
@@ -124,8 +131,8 @@ class Subject:
                 subject = _with_options_of_explanation(subject, method)
         if subject.is_about_a_class and any(map(_has_lost_its_objective, methods)):
             raise Error(
-                "The explanation was made with an objective of your own, which a pickle does not keep. Pass the same "
-                "objective again as `target`."
+                "The explanation was made with a function or an objective of your own, which a pickle does not keep. "
+                "Pass the same function or objective again as `target`."
             )
         return subject
 

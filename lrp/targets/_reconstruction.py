@@ -14,7 +14,7 @@ from lrp.targets._last_step import LastStep, RunModel
 from lrp.targets._objective import Objective
 
 _ROUNDS = 8
-_USUAL_RESIDUAL = 2  # times the sample's median residual
+_USUAL_RESIDUAL = 3  # times the sample's median residual
 
 
 def reconstruction_error() -> Objective:

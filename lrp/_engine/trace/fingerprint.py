@@ -31,7 +31,7 @@ _FRAMEWORKS = frozenset({"keras", "keras_hub", "tensorflow"})
 # The functions of these modules give the same results for the same arguments, so we need not look inside them.
 _PURE_MODULES = re.compile(
     r"(keras|keras_hub|tensorflow|numpy|abc|builtins|collections|copyreg|dataclasses|enum|functools|itertools|logging"
-    r"|math|_?operator|types|typing|warnings)(\..*)?"
+    r"|lrp|math|_?operator|types|typing|warnings)(\..*)?"
 )
 # Code that uses one of these names may read what we cannot see, such as a file.
 _READS_OUTSIDE = re.compile("open|eval|exec|globals|__import__|load|loadtxt|genfromtxt|fromfile|read_file|init_scope")

@@ -117,3 +117,16 @@ def test_strings_go_into_a_model_without_a_padding_mask(make):
     assert [words[1] for words in words_of(explanation)] == ["good", "bad"]
     totals = [sum(value for _, value in each) for each in explanation.words()]
     assert_same(totals, explanation.relevance.sum(1), 1e-3)
+
+
+def test_a_token_is_named_by_its_text():
+    model = gpt2()
+    named = lrp.explain(model, ["a b", "c a"], target=[" b", " c"])
+    assert_same(named.relevance, lrp.explain(model, ["a b", "c a"], target=[6, 7]).relevance)
+    assert named.target.tolist() == [6, 7]
+    assert named[1].target_names == [" c"]
+    texts = [text.get_text() for text in named[1].plot().findobj(lambda artist: hasattr(artist, "get_text"))]
+    assert any("' c'" in text for text in texts)
+    for target, message in [("ab", "is 2 tokens"), ("", "has no token")]:
+        with pytest.raises(lrp.Error, match=message):
+            lrp.explain(model, ["a b"], target=target)
