@@ -47,7 +47,8 @@ def map_maker(subject: Subject, method: object) -> MapMaker:
 def is_function(method: object) -> bool:
     """Tell whether this is the user's own function, which has to be told each sample's target."""
     if callable(method) and getattr(method, "__module__", "").startswith(("lrp.presets", "lrp.rules")):
-        raise Error(f"`{method.__name__}` was passed without being called. Pass `{method.__name__}()`.")
+        name = getattr(method, "__name__", "")
+        raise Error(f"`{name}` was passed without being called. Pass `{name}()`.")
     return callable(method)
 
 

@@ -19,6 +19,7 @@ from lrp._base.options import checked_count
 from lrp._explain import Analyzer, Question, job_of, options_of
 from lrp._explain.adapters.preprocessors import changes_numbers
 from lrp._explain.job import Job
+from lrp._explain.rule_tables import Rules
 from lrp._results import Explanation, asked_of
 from lrp.metrics._arrays import ModelOrFunction
 from lrp.metrics._forward import model_function
@@ -98,7 +99,7 @@ class Subject:
 
     def analyzer_for_any_model(self, head: str | None) -> Analyzer:
         """Return an analyzer with rules under which relevance reaches every step, as a gradient does."""
-        rules = [{Kind.PRODUCT: Uniform()}, Z()]
+        rules: Rules = [{Kind.PRODUCT: Uniform()}, Z()]
         return Analyzer(self.model, rules, head=head, masks=self.masks, preprocess=self.preprocess)
 
     def batches(self) -> list[np.ndarray]:
