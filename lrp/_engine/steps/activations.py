@@ -56,6 +56,20 @@ class NonlinearActivation(PassThrough):
         (x,) = self.inputs
         return view_activation(lambda z: run.supposing({x: z}, self.node.output), run[x])
 
+    def prepare_without_rule(self, run: Run) -> Backward:
+        pass_through = super().prepare_without_rule(run)
+        if not (self.is_shifted and _reads_sum(self)):
+            return pass_through
+        # A sum of exactly 0, as in exp(a − a), has nothing to share relevance by. Its activation is a constant.
+        is_constant = run[self.inputs[0]] == 0
+
+        def backward(relevance: Tensor) -> Shares:
+            (share,) = pass_through(relevance).inputs
+            handed_on = tf.where(is_constant, tf.zeros_like(share), share)
+            return Shares([handed_on], bias=lambda: share - handed_on)
+
+        return backward
+
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
         view = self.view(run)
         if facts.zero_gets_nothing:
@@ -67,6 +81,16 @@ class NonlinearActivation(PassThrough):
             return Shares([unbroadcast(share, x)], bias=lambda: relevance - share)
 
         return backward
+
+
+def _reads_sum(step: Step) -> bool:
+    """Return whether this step's only input is a sum or a mean, which may have been scaled or moved since."""
+    if len(step.sources) != 1 or step.sources[0] is None:
+        return False
+    source = step.sources[0]
+    if source.kind in (Kind.SCALE, Kind.MOVE):
+        return _reads_sum(source)
+    return source.kind in (Kind.SUM, Kind.AVG_POOL)
 
 
 class SoftmaxBeforeLogarithm(Softmax):
