@@ -1,13 +1,15 @@
 """Find multipliers from a node's gradients on the straight way from the reference to the sample."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, as_dtype, divide, relevance_dtype, shape_of, zeros_for
+from lrp._base.tensors import Tensor, zeros_for
 from lrp._engine.deeplift.change import Change, Multipliers
+from lrp._engine.deeplift.remainders import corrected, with_changed_indices
 from lrp._engine.graph.graph import Value
 
 
@@ -31,7 +33,7 @@ _FOUR_POINTS = _gauss_legendre(4)
 
 def by_mean_gradient(change: Change) -> Multipliers:
     """Return the mean gradient along the way, corrected for what it misses. This suits any node."""
-    return share_remainder(change, _mean_gradients(change, _FOUR_POINTS), takers=change.operands)
+    return corrected(partial(_mean_gradients, points=_FOUR_POINTS), change, takers=change.operands)
 
 
 def by_midpoint_gradient(change: Change) -> Multipliers:
@@ -43,7 +45,7 @@ def by_midpoint_gradient(change: Change) -> Multipliers:
     indices = [operand for operand in change.operands if operand not in gradients]
     if not indices:
         return gradients
-    return share_remainder(change, gradients, takers=indices)
+    return with_changed_indices(change, gradients, indices)
 
 
 def _mean_gradients(change: Change, points: Sequence[_QuadraturePoint]) -> Multipliers:
@@ -92,43 +94,3 @@ def _gradients_at(change: Change, floats: Mapping[Value, Tensor], discrete: Mapp
         return {}
     pairs = zip(floats, gradients, strict=True)
     return {operand: tf.convert_to_tensor(gradient) for operand, gradient in pairs if gradient is not None}
-
-
-def share_remainder(change: Change, multipliers: Multipliers, takers: Sequence[Value]) -> Multipliers:
-    """Add the least to the multipliers of the `takers` that makes each sample's relevance add up.
-
-    Each of their cells then gets a share of the remainder in proportion to its Δ².
-    """
-    node = change.node
-    outputs_have_samples = all(output.shape.rank for output in node.outputs)
-    if outputs_have_samples and any(taker.shape.rank for taker in takers):
-        rows = change.now.samples
-        operands = [operand for operand in change.operands if operand.shape.rank]  # a scalar belongs to no sample
-    else:
-        rows = 1
-        operands = change.operands
-    takers = [taker for taker in takers if taker in operands]
-
-    def row_totals(tensor: Tensor) -> Tensor:
-        return tf.reduce_sum(tf.reshape(tf.cast(tensor, tf.float64), [rows, -1]), 1, keepdims=True)
-
-    deltas = {operand: change[operand].delta for operand in operands}
-    result = {
-        operand: tf.where(tf.math.is_finite(multiplier), multiplier, 0)
-        for operand, multiplier in multipliers.items()
-        if operand in deltas
-    }
-
-    owed = 0
-    for output, multiplier in zip(node.outputs, change.arrived, strict=True):
-        if multiplier is not None:
-            owed += row_totals(multiplier * change[output].delta)
-    given = sum(row_totals(multiplier * deltas[operand]) for operand, multiplier in result.items())
-    squared_change = sum(row_totals(deltas[taker] ** 2) for taker in takers)
-    rate = divide(owed - given, squared_change)
-
-    for taker in takers:
-        delta = deltas[taker]
-        extra = as_dtype(rate, relevance_dtype(taker.dtype)) * tf.reshape(delta, [rows, -1])
-        result[taker] = result.get(taker, 0) + tf.reshape(extra, shape_of(delta))
-    return result

@@ -11,6 +11,7 @@ from lrp._engine.deeplift.gradients import by_mean_gradient, by_midpoint_gradien
 from lrp._engine.graph import operations as ops
 from lrp._engine.graph.graph import live
 from lrp._engine.graph.primitives import BatchNorm, LinearLayer
+from lrp._engine.linear.secants import Pair
 from lrp._engine.steps.moves import vector_axes
 
 
@@ -26,6 +27,17 @@ def _linear_layer(op: LinearLayer, change: Change) -> Multipliers:
     if change.operands != [x] or not x.dtype.is_floating:
         return by_midpoint_gradient(change)
     return {x: op.map.transpose(change.multiplier, change.now[w], change.now[x])}
+
+
+@multipliers.register
+def _interpolation(op: ops.Interpolation, change: Change) -> Multipliers:
+    """Give a raw pixel the relevance that it would have as a float. That is its multiplier, as it is for an id."""
+    x = change.node.inputs[0]
+    if change.operands != [x] or x.dtype.is_floating:
+        return by_midpoint_gradient(change)
+    pixels = Pair(*(tf.cast(tensor, change.node.output.dtype) for tensor in change[x]))
+    (gradient,) = pull_back(lambda cells: change.compute({x: cells}), [pixels.now], change.arrived)
+    return {x: gradient * pixels.delta}
 
 
 @multipliers.register

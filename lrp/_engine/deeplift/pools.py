@@ -9,7 +9,8 @@ from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, divide, pull_back
 from lrp._engine.deeplift.change import MASK_SIZED_CHANGE, Change, Multipliers
 from lrp._engine.deeplift.dispatch import multipliers
-from lrp._engine.deeplift.gradients import by_mean_gradient, by_midpoint_gradient, share_remainder
+from lrp._engine.deeplift.gradients import by_mean_gradient, by_midpoint_gradient
+from lrp._engine.deeplift.remainders import corrected
 from lrp._engine.graph.constants import reduced_axes
 from lrp._engine.graph.operations import Reduce, SegmentExtreme
 from lrp._engine.graph.primitives import Pool
@@ -37,14 +38,15 @@ def _reduction(op: Reduce, change: Change) -> Multipliers:
 
 @multipliers.register
 def _segment_extreme(op: SegmentExtreme, change: Change) -> Multipliers:
-    """Send the multipliers to the winners of each segment. Ids that change get what is left."""
+    """Send the multipliers to the winners of each segment. The ids that came to it or left it get what is left."""
     x, ids, *_ = change.node.inputs
-    result: Multipliers = {}
-    if x.live:
-        result = _to_winners(segments_of(change.node, change.now), change, smallest=op.smallest)
-    if ids.live:
-        result = share_remainder(change, result, takers=[ids])
-    return result
+
+    def to_winners(change: Change) -> Multipliers:
+        if not x.live:
+            return {}
+        return _to_winners(segments_of(change.node, change.now), change, smallest=op.smallest)
+
+    return corrected(to_winners, change, takers=[ids]) if ids.live else to_winners(change)
 
 
 def _to_winners(pool: Pooling, change: Change, smallest: bool) -> Multipliers:

@@ -253,6 +253,10 @@ class Scatter(FixedLinear, covers="ScatterNd"):
     cells = 1
 
 
+class EdgeSum(FixedLinear):
+    """An EdgeSum adds up a message for each edge. It also reads the places and the shape of their sparse matrix."""
+
+
 @dataclass(frozen=True, eq=False)
 class Interpolation(FixedLinear, covers="ResizeBilinear ResizeBicubic ScaleAndTranslate"):
     """These operations resize a picture by weighted sums of nearby pixels."""

@@ -59,7 +59,7 @@ def _sum_along_edges(node: Node, op: ops.SparseProduct) -> list[Node]:
     rows = _new_node(node, ops.Move("Rows", read_rows), [x, places], shape=row_per_edge)
     weights = _new_node(node, _AS_COLUMN, [cells], shape=tf.TensorShape([None, 1]))
     messages = _new_node(node, _MULTIPLY, [rows.output, weights.output], shape=row_per_edge)
-    total = node.doing(ops.FixedLinear("UnsortedSegmentSum", add_up), messages.output, places, matrix_shape)
+    total = node.doing(ops.EdgeSum("UnsortedSegmentSum", add_up), messages.output, places, matrix_shape)
     return [rows, weights, messages, total]
 
 

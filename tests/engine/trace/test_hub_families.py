@@ -34,10 +34,6 @@ NO_ORACLE = {
     "RWKV7": "Its state decays by an exponential",
     "SAM3PromptableConcept": "It encodes the boxes that it predicts by sines and logarithms",
 }
-# These take exp(a − a), which is 1. Its relevance arrives at a sum of 0, where the z-rule has nothing to share it by.
-WITH_A_ZERO_SUM = ("Qwen3_5", "Qwen3_5Moe")
-# These route each token to some of their experts. See `test_a_change_of_experts_is_not_put_down_to_a_later_token`.
-WITH_EXPERTS = ("GptOss", "Qwen3_5Moe")
 # What the refusal says, and why.
 REFUSED = {
     "DFine": ("control flow", "It picks its queries with `ops.map`"),
@@ -124,11 +120,10 @@ def test_relevance_lies_on_the_tokens_that_matter(family):
 
     # Without stabilisers, only biases may take relevance.
     for row in lrp.Analyzer(model, EXACT).audit(x, 0):
-        if not (family in WITH_A_ZERO_SUM and row.kind == "SUM"):
-            assert np.abs(row.other).max() < 1e-3 * np.abs(score).max(), row.step
+        assert np.abs(row.other).max() < 1e-3 * np.abs(score).max(), row.step
 
     # Against a baseline, the tokens that differ and matter share the model's own difference of scores.
-    baseline = with_other_tokens(x, [1, 2] if family in WITH_EXPERTS else [1, 2, 5])
+    baseline = with_other_tokens(x, [1, 2, 5])
     difference = lrp.explain(model, x, 0, baseline=baseline)
     tokens = difference.relevance["token_ids"]
     expected = score - called(model, baseline)[:, 0]
@@ -136,17 +131,6 @@ def test_relevance_lies_on_the_tokens_that_matter(family):
     assert_same(tokens[:, 1] + tokens[:, 2], expected, 1e-2)
     assert tokens[:, [1, 2]].all()
     assert not tokens[:, [0, 3, 4, 5]].any()
-
-
-@pytest.mark.xfail(
-    reason="what a new choice of experts changes is shared among all tokens of the sample that differ",
-    raises=AssertionError,
-    strict=True,
-)
-def test_a_change_of_experts_is_not_put_down_to_a_later_token():
-    model, x = classifier("GptOss")
-    tokens = lrp.explain(model, x, 0, baseline=with_other_tokens(x, [1, 2, 5])).relevance["token_ids"]
-    assert np.abs(tokens[:, 5]).max() < 1e-3 * np.abs(tokens).max()
 
 
 @pytest.mark.skipif(not os.environ.get("EVERY_LEDGER"), reason="a second trace of every family doubles the time")
