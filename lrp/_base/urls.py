@@ -11,6 +11,8 @@ import re
 from typing import Self
 from urllib.parse import unquote
 
+from lrp._base.errors import Error
+
 HIDDEN = "***"
 
 # `urlsplit` knows neither fsspec's chains nor globs, and takes a password with a slash in it for a path.
@@ -126,3 +128,9 @@ def _without_users(url: str) -> str:
 def _pieces(text: str) -> set[str]:
     """Return the runs of letters and digits, which are the same in every way of escaping a URL."""
     return set(re.findall(r"[^\W_]+", f"{text} {unquote(text)}".casefold()))
+
+
+def check_local(path: str | os.PathLike) -> None:
+    """Refuse a URL before anything can quote its password or its query."""
+    if is_url(path) or (without_secrets(path) != os.fspath(path) and not os.path.exists(path)):
+        raise Error(f"{without_secrets(path)} is a URL. Download the file, and give its local path.")

@@ -14,11 +14,12 @@ from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error
 from lrp._base.urls import without_secrets
 from lrp._base.version import __version__
-from lrp._cli.flags import with_flags
+from lrp._cli.flags import QUESTION_FLAGS, with_flags
 from lrp._cli.output import SOME_FAILED, complain, plain_errors, say
 
 if TYPE_CHECKING:
-    from lrp._export.arguments import Arguments
+    from lrp._export.options import ExportOptions
+    from lrp._io.batch import Batch
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A .keras, .h5 or JSON file from Keras 1, 2 or 3.")]
 Inputs = Annotated[
@@ -78,16 +79,16 @@ def explain(
 ) -> None:
     """Write a heatmap of each input, and print its class and score."""
     with plain_errors():
-        arguments = _arguments(**flags)
-        from lrp._export.running import Caller, draw_heatmaps
+        options = _options(**flags)
+        from lrp._export.entry import Caller, draw_heatmaps
 
         failed = False
-        for sample, file in draw_heatmaps(model, inputs, out, arguments, Caller(True, say, start_tensorflow)):
+        for sample, file in draw_heatmaps(model, inputs, out, options, Caller(True, say, start_tensorflow)):
             if sample.failed:
                 complain(f"{sample.source[0]}: {sample.error[0]}")
                 failed = True
             else:
-                explained = _explained(sample.head, sample.target[0])
+                explained = _explained(sample)
                 base = "" if isnan(sample.base[0]) else f", base {sample.base[0]:.6g}"
                 say(f"{sample.source[0]}: {explained}score {sample.score[0]:.6g}{base} -> {file}")
     raise typer.Exit(SOME_FAILED if failed else 0)
@@ -106,10 +107,10 @@ def inspect(
 ) -> None:
     """Print each step of the model with its rule, or the steps that cannot be explained."""
     with plain_errors():
-        arguments = _arguments(**flags)
+        options = _options(**flags)
         from lrp._cli.inspection import plan_of
 
-        plan = plan_of(model, arguments, shape or [])
+        plan = plan_of(model, options, shape or [])
         say(plan.to_json().rstrip() if as_json else str(plan))
 
 
@@ -141,14 +142,14 @@ def export(
     with plain_errors("Run the same command again to resume."):
         flags |= {"labels": labels, "layers": [name.strip() for each in layers or () for name in each.split(",")]}
         flags |= {"worker_cpus": worker_cpus, "worker_gpus": worker_gpus, "worker_memory": worker_memory}
-        arguments = _arguments(
+        options = _options(
             format=format.value, overwrite=overwrite, keep_inputs=not no_inputs, ray=ray, workers=workers, **flags
         )
         from lrp._export import failure_summary, load
-        from lrp._export.running import Caller, run_export
+        from lrp._export.entry import Caller, run_export
 
-        passed_over = run_export(model, inputs, out, arguments, Caller(True, say, start_tensorflow, owns_process=True))
-        maps = load(out, storage_options=arguments.storage_options)
+        passed_over = run_export(model, inputs, out, options, Caller(True, say, start_tensorflow, owns_process=True))
+        maps = load(out, storage_options=options.storage_options)
         rows = "maps" if maps.attributes["explained"].get("top") else "samples"
         say(f"{maps.done.sum():,} of {len(maps):,} {rows} are in {without_secrets(out)}\n{passed_over}".strip())
         if failures := failure_summary(maps):
@@ -181,18 +182,24 @@ def report(
         if model is not None:
             start_tensorflow()
         network = None if model is None else lrp.load_model(model, **flags)
-        options = {} if kind is None else {"kind": kind}
-        path = lrp.report(loaded, out, network, class_names=class_names, layer=layer, **options)
+        given = {} if kind is None else {"kind": kind}
+        path = lrp.report(loaded, out, network, class_names=class_names, layer=layer, **given)
         say(f"The report is in {path} ({path.stat().st_size / 1e6:.1f} MB)")
 
 
-def _explained(head: str | None, target: int) -> str:
-    """As in the picture's title, a regression has no classes, and its first output goes unnamed."""
-    return f"class {target}, " if head != "regression" else f"output {target}, " if target else ""
+def _explained(sample: "Batch") -> str:
+    """Name what was explained, as the picture's title does. A regression's first output goes unnamed."""
+    target = sample.target[0]
+    token = json.loads(sample.target_name[0] or "null")
+    if token is not None:
+        return f"token {token!r}, "
+    if sample.head == "regression":
+        return f"output {target}, " if target > 0 else ""
+    return f"class {target}, "
 
 
-def _arguments(**flags: Any) -> "Arguments":
-    from lrp._export.arguments import Arguments
+def _options(**flags: Any) -> "ExportOptions":
+    from lrp._export.options import ExportOptions
 
     for name in ("target", "output"):
         if (text := flags.get(name)) is not None and text.removeprefix("-").isdecimal():
@@ -201,7 +208,8 @@ def _arguments(**flags: Any) -> "Arguments":
         flags["baseline"] = float(flags["baseline"])
     flags["background"] = flags.get("background") or None
     flags["storage_options"] = _storage_options(flags.get("storage_options"))
-    return Arguments(**flags)
+    keywords = {name: flags.pop(name) for name in QUESTION_FLAGS if name in flags}
+    return ExportOptions(keywords=keywords, **flags)
 
 
 def _storage_options(text: str | None) -> dict[str, Any] | None:

@@ -9,6 +9,19 @@ from typer import Option
 
 Command = Callable[..., None]
 
+# These flags are keywords of `Analyzer.explain`.
+QUESTION_FLAGS = (
+    "target",
+    "contrast",
+    "output",
+    "position",
+    "region",
+    "baseline",
+    "background",
+    "layers",
+    "batch_size",
+)
+
 
 def _flag(panel: str, kind: Any, metavar: str | None, help: str, *spellings: str, **others: Any) -> Parameter:
     option = Option(*spellings, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **others)
@@ -20,7 +33,12 @@ _explanation, _inputs, _model = (partial(_flag, panel) for panel in ("Explanatio
 _FLAGS = {
     "rules": _explanation(str, "PRESET|FILE", "A preset's name, or a JSON rule file. Default: auto."),
     "head": _explanation(str, "KIND", "multiclass, binary, multilabel or regression. Default: from the model."),
-    "target": _explanation(str, "CLASS|FILE", "A class, or a file with one per sample. Default: the predicted one."),
+    "target": _explanation(
+        str,
+        "CLASS|FILE",
+        "A class, a file with one per sample, a language model's token, "
+        "or reconstruction-error. Default: the predicted class.",
+    ),
     "contrast": _explanation(bool, None, "Explain the class rather than the others.", "--contrast"),
     "output": _explanation(str, "NAME|INDEX", "Which of several outputs."),
     "position": _explanation(int, "INDEX", "Which step of a sequence output, such as -1."),

@@ -9,8 +9,7 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error
-from lrp._export.arguments import Arguments
-from lrp._export.preparing import analyzer_for
+from lrp._export.options import ExportOptions
 from lrp._io.models.files import identify
 from lrp._io.samples.spec import Spec, input_specs
 
@@ -20,18 +19,19 @@ if TYPE_CHECKING:
 _USUAL_SIZES = {1: 128, 2: 224}  # by the number of open axes
 
 
-def plan_of(path: str, arguments: Arguments, shapes: Sequence[str]) -> "Plan":
+def plan_of(path: str, options: ExportOptions, shapes: Sequence[str]) -> "Plan":
     """`shapes` has a sample's shape for each input, such as "224x224x3", or is empty."""
     if not all(re.fullmatch(r"[1-9]\d*([x,][1-9]\d*)*", shape) for shape in shapes):
         raise Error(f"The shape is {' '.join(shapes)}. Write it as in --shape 224x224x3.")
-    identify(path, trust=arguments.trust, weights=arguments.weights)
+    identify(path, trust=options.trust, weights=options.weights)
     start_tensorflow()
     from lrp._explain import Analyzer, options_of
+    from lrp._export.analyzers import analyzer_for
 
-    loaded = analyzer_for(path, arguments)
-    options = options_of(loaded)
-    options["preprocess"] = False  # the zeros are the model's inputs
-    analyzer = Analyzer(loaded.model, **options)
+    loaded = analyzer_for(path, options)
+    settings = options_of(loaded)
+    settings["preprocess"] = False  # the zeros are the model's inputs
+    analyzer = Analyzer(loaded.model, **settings)
     sizes = [[int(size) for size in re.split("[x,]", shape)] for shape in shapes]
     sizes = sizes or _any_sizes(path, input_specs(analyzer.model, None)[0])
     zeros = [np.zeros((1, *size), "float32") for size in sizes]
@@ -42,7 +42,7 @@ def plan_of(path: str, arguments: Arguments, shapes: Sequence[str]) -> "Plan":
         spec.name: x.astype(str if spec.is_text else spec.dtype or x.dtype)
         for spec, x in zip(specs, zeros, strict=True)
     }
-    return analyzer.plan(nest.apply(arrays.__getitem__, structure), output=arguments.output)
+    return analyzer.plan(nest.apply(arrays.__getitem__, structure), output=options.keywords.get("output"))
 
 
 def _any_sizes(path: str, specs: Sequence[Spec]) -> list[list[int]]:

@@ -67,7 +67,7 @@ def kind_of_question(program: Program, arguments: Arguments, extras: Extras) -> 
     """
     objective = arguments.objective
     if objective.runs_users_code:
-        operations: Hashable = _digest(program, objective), objective.explains_one_logit
+        operations: Hashable = functions.digest(traced_start(program, objective)), objective.explains_one_logit
     else:
         operations = with_arrays(objective, lambda _: None)
     has_reference = arguments.reference is not None
@@ -139,8 +139,8 @@ def _specs_of(objective: Objective) -> list[tf.TensorSpec]:
     return [tf.TensorSpec([None] * array.ndim, array.dtype) for array in arrays_of(objective)]
 
 
-def _digest(program: Program, objective: Objective) -> bytes:
-    """Hash the operations and constants that the objective makes now, which shows any change in what it reads."""
+def traced_start(program: Program, objective: Objective) -> tf.types.experimental.ConcreteFunction:
+    """Trace the operations and constants that the objective makes now, which show any change in what it reads."""
 
     def start(logits: Tensor, values: Tensor, *arrays: Tensor) -> tuple[Tensor, Tensor]:
         remaining = iter(arrays)
@@ -150,8 +150,7 @@ def _digest(program: Program, objective: Objective) -> bytes:
         return weights_and_target(with_arrays(objective, lambda _: next(remaining)), outputs)
 
     output = tf.TensorSpec(program.graph.output.shape, program.graph.output.dtype)
-    traced = tf.function(start, autograph=False).get_concrete_function(output, output, *_specs_of(objective))
-    return functions.digest(traced)
+    return tf.function(start, autograph=False).get_concrete_function(output, output, *_specs_of(objective))
 
 
 def _has_long_loop(program: Program) -> bool:

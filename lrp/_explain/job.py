@@ -13,6 +13,7 @@ from lrp._base.nest import Nest
 from lrp._base.tensors import relevance_dtype
 from lrp._engine.propagate import Extras
 from lrp._engine.result import Result
+from lrp._engine.trace.last_step import WithLastStep
 from lrp._explain import batch_size, input_checks, inputs, last_steps, positions, references, shifts, tokens
 from lrp._explain.adapters import adapt
 from lrp._explain.batches import Batches, Compute
@@ -37,6 +38,8 @@ class Job:
         inputs, references: the samples and their references, as the graph takes them.
         traced, program: the model's trace for inputs like these, and its program.
         output: the shape and the meaning of the explained output.
+        vocabulary: that of a language model, whose classes are tokens.
+        with_last_step: the model that was traced, if the objective is a `LastStep`.
     """
 
     def __init__(self, traces: Traces, x: Nest, question: Question, preprocess: bool | None, jit_compile: bool) -> None:
@@ -49,20 +52,21 @@ class Job:
         given = inputs.read(traces.model, self._adapted.x)
         self._given = replace(given, all_data=self._adapted.all_data, columns=self._adapted.columns)
         self._last_step = self.question.objective if isinstance(self.question.objective, LastStep) else None
+        self.with_last_step: WithLastStep | None = None
         if self._last_step:
-            with_step = last_steps.model_with(traces.model, self._last_step, self.question.output)
-            self.traced = traces.with_last_step(with_step).get(self._given, output=None)
+            self.with_last_step = last_steps.model_with(traces.model, self._last_step, self.question.output)
+            self.traced = traces.with_last_step(self.with_last_step).get(self._given, output=None)
         else:
             self.traced = traces.get(self._given, self.question.output)
         self.program = self.traced.program
         shape = (len(given), *self.program.graph.output.shape[1:])
         self.output = OutputSpec(shape, self.program.class_axis, self.program.meaning)
-        self._vocabulary = vocabulary_of(traces.model, self.output)
-        self.question = replace(self.question, objective=with_token_ids(self.question.objective, self._vocabulary))
+        self.vocabulary = vocabulary_of(traces.model, self.output)
+        self.question = replace(self.question, objective=with_token_ids(self.question.objective, self.vocabulary))
 
         given_references = references.read(traces.model, self.program, self._given, self.question)
-        if self._last_step and not given_references:
-            given_references = last_steps.own_references(with_step, self.traced, self._given, self.question)
+        if self.with_last_step is not None and not given_references:
+            given_references = last_steps.own_references(self.with_last_step, self.traced, self._given, self.question)
         if given_references:
             references.check_rules(traces.choices, self.question)
         self.inputs, self.references = tokens.tokenised(self.traced, self._given, given_references, self.question)
@@ -164,7 +168,7 @@ class Job:
             layers={name: calls[0] if len(calls) == 1 else calls for name, calls in result.layers.items()},
             head=self.program.meaning.head,
             base=result.base,
-            target_names=self._vocabulary.names_of(result.target) if self._vocabulary else None,
+            target_names=self.vocabulary.names_of(result.target) if self.vocabulary else None,
             _against=self._measured_from(),
             _asked=Asked(
                 self.question.output, self._last_step or batches.question.objective, self._adapted.is_preprocessed

@@ -1,23 +1,35 @@
-"""Explaining a whole data set into a store that survives interruption, here or on Ray."""
+"""This wing explains a whole data set into a store that survives interruption, here or on Ray.
+
+Samples take one way, as a `Batch` throughout:
+
+    Samples ─Reader─▶ Batch ─Explainer─▶ Batch with maps ─Writer─▶ Store
+
+`entry` checks what can be checked without TensorFlow, `prepare` builds the `Pipeline` that reads and explains, and
+`to_store` runs it. `resume` finds the samples that a store still lacks, and `cluster` shares them among Ray's workers.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from lrp._base.errors import warn
-from lrp._export.arguments import Arguments
-from lrp._export.running import Caller, run_export
+from lrp._base.nest import Nest
+from lrp._export.entry import Caller, run_export
+from lrp._export.options import ExportOptions
+from lrp._io.driver import Options
 from lrp._io.store.maps import Maps, load
 
 if TYPE_CHECKING:
-    from lrp._explain.analyzer import Rules
-    from lrp._explain.request import Position
-    from lrp._export.preparing import Model
+    from lrp._explain.keywords import Position, Target
+    from lrp._explain.rule_tables import Rules
+    from lrp._export.analyzers import Model
+
+_FAILURES_SHOWN = 20
 
 
 def export(
@@ -26,7 +38,7 @@ def export(
     out: str | os.PathLike,
     *,
     rules: Rules | os.PathLike | None = None,
-    target: ArrayLike | os.PathLike | None = None,
+    target: Target | os.PathLike = None,
     contrast: bool = False,
     output: str | int | None = None,
     position: Position = None,
@@ -40,7 +52,7 @@ def export(
     format: str = "zarr",
     overwrite: bool = False,
     keep_inputs: bool = True,
-    preprocess: str | Callable[[Any], Any] | None = None,
+    preprocess: str | Callable[[Nest], Nest] | None = None,
     size: int | tuple[int, int] | None = None,
     resize: str | None = None,
     key: str | None = None,
@@ -52,7 +64,7 @@ def export(
     worker_cpus: float | None = None,
     worker_gpus: float | None = None,
     worker_memory: float | None = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Options = None,
     progress: bool | None = None,
 ) -> Maps:
     """Explain every sample into `out`, and return what `lrp.load(out)` does. The same call resumes an interrupted one.
@@ -66,8 +78,9 @@ def export(
             a DataFrame; a `tf.data.Dataset`, a `keras.utils.PyDataset` or another iterable, of samples or batches.
         out: a folder, or an fsspec URL.
         rules: as for `Analyzer`, or the path of a rule file.
-        target: a class, one for each sample, the path of a file of those, or "dataset" for the classes that a data
-            set yields as (x, y). By default, the predicted class.
+        target: as for `Analyzer.explain`: by default the predicted class, or else a class, one for each sample, a
+            token's text, a function of the outputs, or an `Objective`. Also the path of a file of classes, or
+            "dataset" for the classes that a data set yields as (x, y).
         contrast, output, position, batch_size: as for `Analyzer.explain`.
         region: "predicted", or one mask of output positions for all samples, or the path of its `.npy` file.
         top: explain so many of each sample's best classes. Each gets a row of its own, the best first.
@@ -94,27 +107,61 @@ def export(
         storage_options: for fsspec, at every URL. Those under a protocol's name, such as "s3", are for its URLs alone.
         progress: whether to show progress. By default, only in a terminal or a notebook.
     """
-    given = {name: value for name, value in locals().items() if name not in ("model", "inputs", "out", "progress")}
+    options = ExportOptions(
+        keywords={
+            "target": target,
+            "contrast": contrast,
+            "output": output,
+            "position": position,
+            "region": region,
+            "baseline": baseline,
+            "background": background,
+            "layers": layers,
+            "batch_size": batch_size,
+        },
+        rules=rules,
+        top=top,
+        labels=labels,
+        format=format,
+        overwrite=overwrite,
+        keep_inputs=keep_inputs,
+        preprocess=preprocess,
+        size=size,
+        resize=resize,
+        key=key,
+        columns=columns,
+        decimal=decimal,
+        header=header,
+        ray=ray,
+        workers=workers,
+        worker_cpus=worker_cpus,
+        worker_gpus=worker_gpus,
+        worker_memory=worker_memory,
+        storage_options=storage_options,
+    )
 
     def say(message: str) -> None:
         if progress:
             print(message, file=sys.stderr)
 
-    if passed_over := run_export(model, inputs, out, Arguments(**given), Caller(progress, say)):
+    passed_over = run_export(model, inputs, out, options, Caller(progress, say))
+    if passed_over:
         warn(passed_over)
-    exported = load(out, storage_options=storage_options)
-    if failures := failure_summary(exported):
+    maps = load(out, storage_options=storage_options)
+    failures = failure_summary(maps)
+    if failures:
         warn(failures)
-    return exported
+    return maps
 
 
-def failure_summary(exported: Maps, shown: int = 20) -> str:
-    """A heading and the samples that failed; empty if none did."""
-    if not (failures := exported.failures):
+def failure_summary(maps: Maps) -> str:
+    """Return a heading and the samples that failed, or an empty string if none did."""
+    failures = maps.failures
+    if not failures:
         return ""
-    source = exported.source
-    lines = [f"{len(failures):,} of {len(exported):,} samples failed, and the next run will try them again:"]
-    lines += [f"{source[index]}: {failures[index]}" for index in list(failures)[:shown]]
-    if len(failures) > shown:
-        lines.append(f"and {len(failures) - shown:,} more; lrp.load(...).failures has them all")
+    source = maps.source
+    lines = [f"{len(failures):,} of {len(maps):,} samples failed, and the next run will try them again:"]
+    lines += [f"{source[index]}: {failures[index]}" for index in list(failures)[:_FAILURES_SHOWN]]
+    if len(failures) > _FAILURES_SHOWN:
+        lines.append(f"and {len(failures) - _FAILURES_SHOWN:,} more; lrp.load(...).failures has them all")
     return "\n  ".join(lines)

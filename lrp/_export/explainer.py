@@ -1,88 +1,51 @@
-"""Giving a batch its maps, so that a sample which the model cannot take fails alone."""
+"""Give a batch its maps, in such a way that a sample which the model cannot take fails alone."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from lrp._base import nest
-from lrp._base.errors import Error, UnsupportedError
-from lrp._base.kinds import VERDICT
+from lrp._base.errors import Error, UnsupportedError, explained
 from lrp._base.nest import Nest
-from lrp._io.samples import texts
-from lrp._io.samples.batch import Arrays, Batch
-from lrp._io.samples.samples import reason
+from lrp._explain import Analyzer, Question, inspection, job_of
+from lrp._explain.job import Job
+from lrp._explain.summaries import summarise
+from lrp._explain.vocabulary import Vocabulary
+from lrp._export.classes import Labels
+from lrp._io.batch import Arrays, Batch
+from lrp._io.messages import reason
+from lrp._io.store import texts
 from lrp._results import Explanation
 
-Target = int | np.ndarray | Literal["dataset"] | None  # an array has a class for each sample, as has a data set
-Method = Callable[..., "Explanation | Nest"]  # of a batch and its target
-Chooser = Callable[[Nest, np.ndarray], np.ndarray]  # from a batch and a rank for each sample, from 0, to their classes
+_with_our_errors = explained("Explaining the samples", "Check that the model runs on them.")
 
 
 @dataclass(frozen=True)
 class Explainer:
-    method: Method
-    structure: Nest  # in which the method takes the inputs, with their names as leaves
-    target: Target
-    baselines: Arrays | None = None  # one for all samples, or one for each
-    top: int = 1  # rows for each sample, whose targets `choose` gives
-    choose: Chooser | None = None
-    labels: np.ndarray | None = None  # for each row
-    classes: int | None = None  # how many the model has, where a data set's own labels must be among them
+    """An Explainer asks an analyzer the export's question about one batch after another.
 
-    def pack(self, inputs: Arrays) -> Nest:
-        return nest.apply(inputs.__getitem__, self.structure)
+    Attributes:
+        structure: in which the model takes its inputs, with their names as leaves.
+        question: about all samples. Its targets and its baseline may have a row for each of them.
+        targets_from_dataset: whether each sample is explained for the class that its data set yields with it.
+        top: how many rows each sample has, for its best classes.
+    """
 
-    def explanation(self, batch: Batch) -> Explanation:
-        """Bare maps get NaN for a score, and the target that was asked for or -1."""
-        x = self.pack(batch.inputs)
-        target = self._targets(batch)
-        sample, rank = np.divmod(batch.index, self.top)
-        options = {}
-        if self.baselines is not None:
-            options["baseline"] = self.pack({name: rows[sample % len(rows)] for name, rows in self.baselines.items()})
-        if self.choose is not None:
-            target = self.choose(x, rank)
-        if isinstance(result := self.method(x, target, **options), Explanation):
-            return result
-        classes = np.full(len(batch), -1 if target is None else target)
-        return Explanation(nest.apply(np.asarray, result), batch.score, classes, x)
+    analyzer: Analyzer
+    structure: Nest
+    question: Question
+    targets_from_dataset: bool = False
+    top: int = 1
+    labels: Labels = Labels()
 
-    def _targets(self, batch: Batch) -> int | np.ndarray | None:
-        if isinstance(self.target, str):
-            return batch.label
-        return self.target[batch.index] if isinstance(self.target, np.ndarray) else self.target
-
-    def attempt(self, batch: Batch) -> Batch:
-        """The samples with their maps, or whatever error one of them causes."""
-        if self.classes is not None and batch.label.max() >= self.classes:
-            raise Error(
-                f"A label is {batch.label.max()}, and the model has {self.classes} classes, counted from 0. "
-                "Give each sample one of those."
-            )
-        result, maps = self.explanation(batch), Arrays()
-        nest.apply(maps.__setitem__, self.structure, result.relevance)
-        batch = replace(batch, score=result.score, target=result.target, head=result.head, features=result.features)
-        if result.base is not None:
-            batch = replace(batch, base=result.base)
-        if result.tokens is not None:
-            batch = replace(batch, tokens=texts.pack(result))
-        if VERDICT in (channels := dict(result.layers)):
-            predicted, confidence = channels.pop(VERDICT).T
-            batch = replace(batch, channels=channels, predicted=np.rint(predicted).astype(int), confidence=confidence)
-        if self.labels is not None:
-            batch = replace(batch, label=self.labels[batch.index])
-        for name, x in batch.inputs.items():
-            # Texts differ in length, so their maps go with their tokens, and each text as a whole gets the sum.
-            if x.dtype == object and x.size == len(x) and result.features is None:
-                maps[name] = maps[name].reshape(len(x), -1).sum(1).reshape(x.shape)
-        return replace(batch, relevance=maps)
+    @property
+    def needs_summary(self) -> bool:
+        """This tells whether the export keeps more than the maps: some layers' channels, or the model's prediction."""
+        return bool(self.question.layers) or self.labels.are_kept
 
     def explain(self, batch: Batch) -> list[Batch]:
-        """The samples with their maps, and apart from them those that the model cannot take."""
+        """Return the samples with their maps, and apart from them those that the model cannot take."""
         if batch.failed:
             return [batch]
         try:
@@ -92,4 +55,72 @@ class Explainer:
         except Exception as error:
             if len(batch) == 1:
                 return [batch.fail(reason(error).replace(" somewhere in samples 0 to 0", ""))]
-        return self.explain(batch[: len(batch) // 2]) + self.explain(batch[len(batch) // 2 :])
+        half = len(batch) // 2
+        return self.explain(batch[:half]) + self.explain(batch[half:])
+
+    @_with_our_errors
+    def attempt(self, batch: Batch) -> Batch:
+        """Return the samples with their maps, or raise whatever error one of them causes."""
+        self.labels.check_own(batch)
+        job = self.job(batch)
+        if self.needs_summary:
+            summary = summarise(job)
+            explanation = summary.explanation
+            batch = replace(
+                batch, channels=summary.channels, predicted=summary.predicted, confidence=summary.confidence
+            )
+        else:
+            explanation = job.explanation()
+        if self.labels.values is not None:
+            batch = replace(batch, label=self.labels.values[batch.index])
+        if job.vocabulary is not None:
+            batch = replace(batch, target_name=texts.pack_names(_target_names(explanation, job.vocabulary)))
+        return self._with_maps(batch, explanation)
+
+    @_with_our_errors
+    def job(self, batch: Batch) -> Job:
+        """Return the analyzer's job for the samples of this batch."""
+        x = nest.apply(batch.inputs.__getitem__, self.structure)
+        sample, rank = np.divmod(batch.index, self.top)
+        question = self.question.about_rows(sample)
+        if self.targets_from_dataset:
+            question = question.with_target(batch.label)
+        if self.top > 1:
+            question = question.with_target(self._classes_ranked(x, rank))
+        if not isinstance(question.baseline, float | None):  # it has one sample, or one for each
+            question = replace(question, baseline=nest.apply(lambda rows: rows[sample % len(rows)], question.baseline))
+        return job_of(self.analyzer, x, question)
+
+    def _classes_ranked(self, x: Nest, rank: np.ndarray) -> np.ndarray:
+        """Return the class that has this rank for each sample. The best has rank 0."""
+        question = replace(self.question, baseline=None, background=None)
+        classes = inspection.ranked_classes(job_of(self.analyzer, x, question))
+        if classes.shape[1] < self.top:
+            raise Error(f"--top is {self.top}, but the model's output has only {classes.shape[1]}. Ask for fewer.")
+        return classes[np.arange(len(rank)), rank]
+
+    def _with_maps(self, batch: Batch, explanation: Explanation) -> Batch:
+        maps = Arrays()
+        nest.apply(maps.__setitem__, self.structure, explanation.relevance)
+        for name, x in batch.inputs.items():
+            # Texts differ in length, so their maps go with their tokens, and each text as a whole gets the sum.
+            if x.dtype == object and x.size == len(x) and explanation.features is None:
+                maps[name] = maps[name].reshape(len(x), -1).sum(1).reshape(x.shape)
+        return replace(
+            batch,
+            relevance=maps,
+            score=explanation.score,
+            target=explanation.target,
+            base=batch.base if explanation.base is None else explanation.base,
+            tokens=batch.tokens if explanation.tokens is None else texts.pack(explanation),
+            head=explanation.head,
+            features=explanation.features,
+        )
+
+
+def _target_names(explanation: Explanation, vocabulary: Vocabulary) -> Sequence[str | None]:
+    """Return the text of each explained token. An explanation has none at all if any class of its batch is no token."""
+    if explanation.target_names:
+        return explanation.target_names
+    one_by_one = (vocabulary.names_of(target) for target in explanation.target[:, None])
+    return [names[0] if names else None for names in one_by_one]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from queue import Empty, Queue
 
-from lrp._io.samples.batch import Batch
+from lrp._io.batch import Batch
 
 
 class _Buffer(Queue[Batch | None]):

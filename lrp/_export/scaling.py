@@ -1,28 +1,27 @@
-"""Pixels that are scaled twice, or not at all, still get a class and a map, but not those of the trained model."""
+"""Detect pixels that would be scaled twice, or not at all. They still get a class and a map, but wrong ones."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
+import keras
 import numpy as np
 
 from lrp._base.errors import Error, warn
-from lrp._export.stream import Stream
-from lrp._io.samples.batch import Arrays
-from lrp._io.samples.samples import File
-from lrp._io.samples.source import Source
-
-if TYPE_CHECKING:
-    import keras
+from lrp._base.private_api import all_layers
+from lrp._explain import inspection
+from lrp._export.pipeline import Pipeline
+from lrp._io.batch import Arrays
+from lrp._io.samples.collection import Samples
+from lrp._io.samples.origins import File
 
 _WHITE = 255
 
 
 @dataclass(frozen=True)
 class Family:
-    """A family of pretrained models. Its layers keep their names when it is nested, cut short, renamed or saved."""
+    """A Family of pretrained models is known by its layers' names, even when it is nested, cut short or saved."""
 
     title: str
     layers: tuple[str, ...]  # each is part of the name of one of its layers
@@ -47,21 +46,21 @@ _FAMILIES = (
 )
 
 
-def has_raw_pixels(source: Source) -> bool:
-    """Whether some samples come from image files or from other files of bytes, and so run from 0 to 255."""
-    origins = source.origins if source.count is not None else ()
+def has_raw_pixels(samples: Samples) -> bool:
+    """Tell whether some samples come from image files or other files of bytes, and so run from 0 to 255."""
+    origins = samples.origins if samples.count is not None else ()
     return any(isinstance(origin, File) and origin.dtype == np.uint8 for origin in origins)
 
 
-def refuse_unscaled_pixels(stream: Stream) -> None:
+def refuse_unscaled_pixels(pipeline: Pipeline) -> None:
     """Refuse raw pixels for a pretrained family that nothing in the model scales them for.
 
     The family's own scaling is only suggested, since a model that was trained further may have had any other.
     """
-    family = family_of(stream.analyzer.model)
+    family = family_of(pipeline.explainer.analyzer.model)
     if family is None:
         return
-    if any(np.isclose(white.max(), _WHITE, rtol=1e-4) for _, white in _at_first_weights(stream, _WHITE)):
+    if any(np.isclose(white.max(), _WHITE, rtol=1e-4) for _, white in _at_first_weights(pipeline, _WHITE)):
         usual = f", most likely --preprocess {family.scaling}" if family.scaling else ""
         raise Error(
             f"The model is built on {family.title}, which takes scaled pixels, but the files hold values from 0 to 255 "
@@ -70,12 +69,14 @@ def refuse_unscaled_pixels(stream: Stream) -> None:
         )
 
 
-def warn_if_scaled_twice(stream: Stream) -> None:
+def warn_if_scaled_twice(pipeline: Pipeline) -> None:
     """Warn of a chosen scaling before the model's own. It is no error, since the model may have been trained so."""
-    scaling = stream.reader.preprocessing.name
+    scaling = pipeline.reader.preprocessing.name
     if scaling not in ("unit", "signed", "imagenet", "caffe"):
         return
-    for (layer, black), (_, white) in zip(_at_first_weights(stream, 0), _at_first_weights(stream, _WHITE), strict=True):
+    for (layer, black), (_, white) in zip(
+        _at_first_weights(pipeline, 0), _at_first_weights(pipeline, _WHITE), strict=True
+    ):
         gain = np.abs(white - black).max() / _WHITE
         is_divided = 1 / 257 < gain < 1 / 50  # by about as much as pixels vary
         is_centred = np.isclose(gain, 1, rtol=1e-3) and -_WHITE < black.min() < -50  # as "caffe" does
@@ -88,8 +89,6 @@ def warn_if_scaled_twice(stream: Stream) -> None:
 
 
 def family_of(model: keras.Layer) -> Family | None:
-    from lrp._base.private_api import all_layers
-
     layers = all_layers(model)
     for layer in layers:
         bases = type(layer).__mro__
@@ -101,12 +100,10 @@ def family_of(model: keras.Layer) -> Family | None:
     return None
 
 
-def _at_first_weights(stream: Stream, value: int) -> Iterator[tuple[str, np.ndarray]]:
+def _at_first_weights(pipeline: Pipeline, value: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name of each first layer with weights, and what it gets of a sample that has this value throughout."""
-    from lrp._explain.forward import at_first_weights
-
-    inputs: Arrays = dict(stream.example.inputs)
+    inputs: Arrays = dict(pipeline.example.inputs)
     for name, x in inputs.items():
         if x.dtype.kind == "f" or x.dtype == np.uint8:  # the others may be ids
             inputs[name] = np.full_like(x, value)
-    return at_first_weights(stream.analyzer, stream.explainer.pack(inputs), stream.question.output)
+    return inspection.at_first_weights(pipeline.explainer.job(replace(pipeline.example, inputs=inputs)))

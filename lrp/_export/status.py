@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from lrp._io.samples.batch import Batch
+from lrp._io.batch import Batch
 
 _LOG_EVERY = 15.0  # seconds
 

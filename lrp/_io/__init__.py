@@ -1,1 +1,4 @@
-"""Files in and out: models, samples, and the store of an export. None of them runs a model."""
+"""This wing reads and writes files: `models`, `samples`, and the `store` of an export. It explains nothing.
+
+The three packages do not import each other. What they share lies beside them, above all the `Batch`.
+"""

@@ -201,13 +201,13 @@ class PictureSelection:
 def _checked_model(model: ModelOrPath, weights_sha256: str) -> keras.Model | Analyzer:
     """Return the user's analyzer or model, after checking that it has the weights which made the export."""
     from lrp._explain import Analyzer
-    from lrp._export.preparing import fingerprint
+    from lrp._export.description import weights_digest
     from lrp._io.models import load_model
 
     if isinstance(model, str | os.PathLike):
         model = load_model(model)
     analyzer = model if isinstance(model, Analyzer) else Analyzer(model)  # whose model is always one of Keras 3
-    if fingerprint(analyzer.model) != weights_sha256:
+    if weights_digest(analyzer.model) != weights_sha256:
         raise Error("The model's weights are not those that made the export. Give that model, or none.")
     return model if isinstance(model, Analyzer) else analyzer.model
 

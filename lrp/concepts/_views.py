@@ -13,7 +13,7 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._io.models import load_model
-from lrp._io.samples import texts
+from lrp._io.store import texts
 from lrp._io.store.maps import Maps, model_inputs
 from lrp._results import Explanation
 from lrp.concepts._features import MapsOrPath, as_maps, channel_shares, channels_of, kind_of

@@ -48,7 +48,7 @@ MISTAKES = {
     "export model.keras x.npy --out o --format tiff": (2, "tiff"),
     "export model.keras x.npy --out o --batch-size 0": (2, "--batch-size"),
     "export model.keras x.npy --out o --rules epsilon_minus": (2, "no preset or file"),
-    "export model.keras x.npy --out o --target cat": (2, "neither a class's index nor a file"),
+    "export model.keras x.npy --out o --target cats.csv": (2, "neither a class's index nor a file"),
     "export model.keras x.npy --out o --workers 2": (2, "--ray"),
     "export model.keras x.npy --out o --region lung": (2, "neither 'predicted' nor a file"),
     "export model.keras x.npy --out o --top 2 --target 1": (2, "Leave out --target"),

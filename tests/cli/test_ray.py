@@ -159,7 +159,7 @@ import ray
 from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.util.client.server.server import serve
 
-from lrp._export.cluster import _start_local
+from lrp._export.cluster.connection import _start_local
 
 with mock.patch("secrets.token_hex", return_value=os.environ["RAY_AUTH_TOKEN"]):
     _start_local(os.environ["HOME"])
@@ -214,7 +214,7 @@ def test_a_client_drives_a_cluster_that_is_asked_to_grow_and_writes_to_s3(analyz
 
 SPY = """
 import lrp._cli
-import lrp._export.running
+import lrp._export.entry
 
 
 def spy(arguments, hide):
@@ -224,7 +224,7 @@ def spy(arguments, hide):
     raise SystemExit(f"hide={hide}")
 
 
-lrp._export.running.spare_gpus = spy
+lrp._export.entry.spare_gpus = spy
 lrp._cli.main()
 """
 

@@ -7,6 +7,7 @@ import numpy as np
 from keras import layers
 
 from lrp._base import nest
+from lrp._export.explainer import Explainer
 
 
 def seeded(model, seed=0):
@@ -37,3 +38,14 @@ def assert_same(found, expected):
 def snapshot(folder):
     files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def watch_inputs(monkeypatch, see):
+    """Call `see` with each batch of the only input that an export explains."""
+    attempt = Explainer.attempt
+
+    def watched(explainer, batch):
+        see(batch.inputs[""])
+        return attempt(explainer, batch)
+
+    monkeypatch.setattr(Explainer, "attempt", watched)

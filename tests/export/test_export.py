@@ -1,7 +1,6 @@
 """`lrp.export` gives what `explain` gives, for every kind of input and output."""
 
 import csv
-import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +14,10 @@ import zarr
 from PIL import Image
 
 import lrp
-from lrp._export.arguments import PRESETS
+from lrp._export.options import PRESETS
 from tests.io.samples.examples import save_hdf5
 
-from .models import assert_same, image_model, seeded, two_inputs
+from .models import assert_same, image_model, seeded, two_inputs, watch_inputs
 
 
 def index_of(folder):
@@ -254,21 +253,18 @@ def test_a_url_is_written_resumed_and_loaded(analyzer, x, expected, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["zarr", "npy"])
-def test_the_head_is_stored_for_the_titles(analyzer, x, monkeypatch, format):
-    explain = analyzer.explain
-    monkeypatch.setattr(analyzer, "explain", lambda *a, **k: dataclasses.replace(explain(*a, **k), head="multilabel"))
-    maps = lrp.export(analyzer, x[:2], "maps", format=format, target=0)
+def test_the_head_is_stored_for_the_titles(x, format):
+    model = seeded(keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Flatten(), keras.layers.Dense(3)]))
+    maps = lrp.export(lrp.Analyzer(model, head="multilabel"), x[:2], "maps", format=format, target=0)
     assert maps[0].head == maps.mean_per_class()[0].head == "multilabel"
-    monkeypatch.setattr(analyzer, "explain", lambda *a, **k: dataclasses.replace(explain(*a, **k), head="regression"))
     with pytest.raises(lrp.Error, match="another head .multilabel, and now regression"):
-        lrp.export(analyzer, x[:2], "maps", format=format, target=0)
+        lrp.export(lrp.Analyzer(model, head="regression"), x[:2], "maps", format=format, target=0)
 
 
 def test_long_samples_after_a_short_one_are_read_a_few_at_a_time(monkeypatch):
     stack = [keras.Input((None, 2)), keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(3)]
     analyzer, sizes = lrp.Analyzer(keras.Sequential(stack)), []
-    explain = analyzer.explain
-    monkeypatch.setattr(analyzer, "explain", lambda x, *a, **k: sizes.append(x.nbytes) or explain(x, *a, **k))
+    watch_inputs(monkeypatch, lambda x: sizes.append(x.nbytes))
     np.save("a.npy", np.ones((4, 2), "float32"))
     np.save("b.npy", np.ones((24, 2**17, 2), "float32"))
     assert lrp.export(analyzer, ["a.npy", "b.npy"], "maps", format="npy").done.sum() == 25

@@ -8,11 +8,11 @@ import pytest
 
 import lrp
 from lrp._io.samples import memory, preprocessing
+from lrp._io.samples.collection import open_as
 from lrp._io.samples.labels import NO_CLASS, classes_in
+from lrp._io.samples.origins import ranges_of
 from lrp._io.samples.ranks import Ranked
 from lrp._io.samples.reading import Reader
-from lrp._io.samples.samples import runs_of
-from lrp._io.samples.source import open_as
 from lrp._io.samples.spec import Hints, Spec
 
 X = np.ma.array([[1, 2], [3, -999], [5, 6]], mask=[[0, 0], [0, 1], [0, 0]])
@@ -48,7 +48,7 @@ FORMS = {
 def masked_rows(origins, specs, preprocess=None):
     """The rows that fail. Each must say why, and the others must be plain arrays."""
     reader = Reader(specs, preprocessing.resolve(preprocess))
-    batches = [batch for run in runs_of(origins) for batch in reader.read(run)]
+    batches = [batch for run in ranges_of(origins) for batch in reader.read(run)]
     assert all("masked" in batch.error[0] for batch in batches if batch.failed)
     assert all(type(x) is np.ndarray for batch in batches if not batch.failed for x in batch.inputs.values())
     return [index for batch in batches if batch.failed for index in batch.index]

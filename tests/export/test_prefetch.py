@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lrp._export.prefetch import Prefetcher
-from lrp._io.samples.batch import Batch
+from lrp._io.batch import Batch
 
 MEGABYTE = 2**20
 LONG = 60  # seconds; only so that a hang ends

@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 import lrp
-from lrp._export.arguments import Arguments
-from lrp._export.resources import resources, spare_gpus
+from lrp._export.cluster.resources import resources, spare_gpus
+from lrp._export.options import ExportOptions
 
 GIB = 2**30
 
@@ -36,19 +36,19 @@ GIB = 2**30
 )
 def test_workers_get_what_was_asked_and_wait_where_there_is_no_room(nodes, asked, expected, waiting):
     said = []
-    count, each = resources(nodes, Arguments(**{"ray": "auto"} | asked), said.append)
+    count, each = resources(nodes, ExportOptions(**{"ray": "auto"} | asked), said.append)
     assert (count, each["CPU"], each["GPU"], each["memory"]) == (*expected, asked.get("worker_memory", 0) * GIB)
     assert said[0].partition("; ")[2] == f"{waiting} can start only once the cluster grows" * bool(waiting)
 
 
 def test_what_cannot_be_had_is_refused():
     with pytest.raises(lrp.Error, match="has 2 CPU, which is too little for 1 worker with 2 CPU, 1 GPU"):
-        resources([{"CPU": 2}], Arguments(ray="local", worker_gpus=1), print)
+        resources([{"CPU": 2}], ExportOptions(ray="local", worker_gpus=1), print)
     for asked in {"worker_cpus": 0}, {"worker_gpus": 1.5}, {"worker_memory": "8G"}, {"worker_gpus": float("nan")}:
         with pytest.raises(lrp.Error, match=next(iter(asked))):
-            Arguments(ray="auto", **asked)
+            ExportOptions(ray="auto", **asked)
     with pytest.raises(lrp.Error, match="Workers run on Ray"):
-        Arguments(worker_gpus=0)
+        ExportOptions(worker_gpus=0)
 
 
 def test_the_driver_leaves_the_gpus_memory_to_the_workers(monkeypatch):
@@ -57,13 +57,13 @@ def test_the_driver_leaves_the_gpus_memory_to_the_workers(monkeypatch):
     config.set_visible_devices.side_effect = lambda devices, kind: visible.clear()
     monkeypatch.setattr(tf, "config", config)
     monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
-    spare_gpus(Arguments(ray="auto"), hide=False)
+    spare_gpus(ExportOptions(ray="auto"), hide=False)
     config.experimental.set_memory_growth.assert_called_once_with("gpu", True)
     config.experimental.set_memory_growth.side_effect = RuntimeError("Physical devices cannot be modified")
     with pytest.warns(UserWarning, match="TF_FORCE_GPU_ALLOW_GROWTH"):
-        spare_gpus(Arguments(ray="auto"), hide=False)
+        spare_gpus(ExportOptions(ray="auto"), hide=False)
     with pytest.raises(lrp.Error, match="TF_FORCE_GPU_ALLOW_GROWTH"):
-        spare_gpus(Arguments(ray="local"), hide=False)
-    spare_gpus(Arguments(ray="local", worker_gpus=0), hide=False)
-    spare_gpus(Arguments(ray="auto"), hide=True)
+        spare_gpus(ExportOptions(ray="local"), hide=False)
+    spare_gpus(ExportOptions(ray="local", worker_gpus=0), hide=False)
+    spare_gpus(ExportOptions(ray="auto"), hide=True)
     config.set_visible_devices.assert_called_once_with([], "GPU")

@@ -9,7 +9,8 @@ import pytest
 from keras import layers
 
 import lrp
-from lrp._explain.summaries import last_with_positions
+from lrp._explain import Question, job_of
+from lrp._explain.inspection import last_layer_with_positions
 from lrp._io.samples.labels import numbered
 
 from .models import seeded, snapshot
@@ -74,7 +75,7 @@ def test_channels_are_those_that_a_condition_selects():
 def test_auto_passes_over_the_classes_own_channels_and_needs_positions():
     stack = [layers.Conv1D(4, 2, name="hidden"), layers.Conv1D(3, 1), layers.GlobalAveragePooling1D()]
     analyzer = lrp.Analyzer(keras.Sequential([keras.Input((5, 2)), *stack]))
-    assert last_with_positions(analyzer, np.ones((1, 5, 2)), None) == "hidden"
+    assert last_layer_with_positions(job_of(analyzer, np.ones((1, 5, 2)), Question.of())) == "hidden"
     table = keras.Sequential([keras.Input((2,)), layers.Dense(3), layers.Dense(1)])
     with pytest.raises(lrp.Error, match="No hidden layer of the model has positions"):
         lrp.export(table, np.ones((2, 2)), "maps", layers="auto")

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from lrp._base.errors import Error, explained
 from lrp._io.models.advice import CUSTOM_OBJECTS, TRUST
 from lrp._io.models.files import ModelFile, identify, release
-from lrp._io.models.modules import import_module
+from lrp._io.modules import import_module
 
 if TYPE_CHECKING:
     import keras

@@ -15,7 +15,7 @@ from typing import Any
 import h5py
 
 from lrp._base.errors import Error
-from lrp._base.urls import is_url, without_secrets
+from lrp._base.urls import check_local
 from lrp._io.models.advice import NAME_THE_RELEASE, TRUST
 from lrp._io.models.hdf5 import open_hdf5
 
@@ -88,12 +88,6 @@ def identify(path: str | os.PathLike, *, trust: bool, weights: str | os.PathLike
     if file.release < (1,):
         raise Error(f"{path} cannot be loaded, as releases differ in what their layers compute. {NAME_THE_RELEASE}")
     return file
-
-
-def check_local(path: str | os.PathLike) -> None:
-    """Refuse a URL before anything can quote its password or its query."""
-    if is_url(path) or (without_secrets(path) != os.fspath(path) and not os.path.exists(path)):
-        raise Error(f"{without_secrets(path)} is a URL. Download the file, and give its local path.")
 
 
 def checked_member(folder: Path, path: Path, trust: bool) -> Path:

@@ -1,1 +1,5 @@
-"""Files, arrays and data sets as one sequence of named samples, and as a stream of explained batches."""
+"""This package turns files, arrays and data sets into batches, as the model takes them.
+
+`collection.open_samples` lists the `Samples`. Each lies in an `Origin`, such as a file. A `SampleRange` points at some
+of them, and a `Reader` reads that into a `Batch`.
+"""

@@ -14,16 +14,18 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.urls import SafeUrl, is_url, parse_url, without_secrets
+from lrp._io.driver import Driver, Options, UnreachableError
+from lrp._io.marks import OUTPUT_MARK
+from lrp._io.messages import abridged, printable, reason
+from lrp._io.parallel import overlapped
 from lrp._io.samples import formats
-from lrp._io.samples.driver import Driver, Options, UnreachableError
 from lrp._io.samples.omissions import Omissions
-from lrp._io.samples.remote import Remote, open_file, overlapped
-from lrp._io.samples.samples import File, Unreadable, abridged, printable, reason
+from lrp._io.samples.origins import File, Unreadable
+from lrp._io.samples.remote import Remote, open_file
 from lrp._io.samples.spec import Hints, Spec
 
 _OUTPUTS, _HIDDEN = "earlier exports and Zarr stores", "hidden files and folders"
 
-OUTPUT_MARK = ".lrp"  # in a folder of maps, which is never searched for inputs
 _HEATMAP_MARK = b"tEXtSoftware\0lrp"  # in the header of a PNG, so that it is known in any folder and by any name
 
 
@@ -61,7 +63,7 @@ class Listing:
     def dtypes(self, spec: Spec, hints: Hints) -> Iterator[np.dtype]:
         """Those of the files that such an input could take."""
         for label in self.labels:
-            if (kind := formats.of(label)) and not _misfit(label, spec):
+            if (kind := formats.format_of(label)) and not _misfit(label, spec):
                 yield kind.reader_for(label, (spec,)).dtype  # which holds even if the file does not open
                 yield _open(os.getcwd(), label, (spec,), hints).dtype
 
@@ -91,7 +93,7 @@ def find(
             raise Error(f"{problem}\n{omissions}".strip())
     if not labels:
         raise Error(f"There are no inputs. Give {formats.titles()}.")
-    for used in filter(None, dict.fromkeys(map(formats.of, labels))):
+    for used in filter(None, dict.fromkeys(map(formats.format_of, labels))):
         used.check_installed()
     return Listing(_told_apart(labels), frozenset(named), omissions)
 
@@ -215,7 +217,7 @@ def _walk(path: str, left_out: set[str], seen: dict[str, str]) -> Iterator[tuple
 
 def _kind_of_file(path: str, pattern: str) -> str:
     """Empty for an input."""
-    name, kind = path.lower(), formats.of(path)
+    name, kind = path.lower(), formats.format_of(path)
     if kind is None and name.endswith((".heic", ".heif")):
         return "HEIC photographs, which must be converted to JPEG first"
     if kind is None or not (name.endswith(kind.suffixes) or pattern.lower().endswith(kind.suffixes_if_named)):
@@ -232,7 +234,7 @@ def _kind_of_file(path: str, pattern: str) -> str:
 
 
 def _misfit(path: str, spec: Spec) -> str:
-    kind = formats.of(path)
+    kind = formats.format_of(path)
     return kind.misfit(spec) if kind and path.lower().endswith(kind.suffixes) else ""
 
 
@@ -275,7 +277,7 @@ def _open(base: str, label: str, specs: tuple[Spec, ...], hints: Hints) -> File:
     try:
         if not _is_file(label):
             raise Error("This is a broken link, or no ordinary file. Replace it with the file itself.")
-        if (kind := formats.of(label)) is None:
+        if (kind := formats.format_of(label)) is None:
             raise Error(f"Files of this kind cannot be read. Give {formats.titles()}.")
         kind = kind.reader_for(label, specs)
         if len(specs) > 1 and not kind.has_named_arrays:

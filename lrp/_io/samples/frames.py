@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import abridged
+from lrp._io.messages import abridged
 from lrp._io.samples.spec import Spec
 
 

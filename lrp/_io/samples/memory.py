@@ -11,14 +11,15 @@ import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._io.messages import reason
 from lrp._io.samples import frames, masked
 from lrp._io.samples.labels import classes_in
-from lrp._io.samples.samples import Origin, Rows, reason
+from lrp._io.samples.origins import Origin, Rows
 from lrp._io.samples.spec import Spec
 
 
 @dataclass(frozen=True, eq=False)
-class Arrays(Origin):
+class InMemory(Origin):
     """Anything that can be sliced like an array. Its samples are named by their place among all samples."""
 
     arrays: dict[str, Any]
@@ -43,9 +44,9 @@ class Arrays(Origin):
     def portable(self, rows: range) -> Origin:
         try:
             read = self.read(rows)
-            return Arrays(read.arrays, self.count, self.first, rows.start, labels=read.labels)
+            return InMemory(read.arrays, self.count, self.first, rows.start, labels=read.labels)
         except Exception as error:
-            return Arrays({}, self.count, self.first, problem=reason(error))
+            return InMemory({}, self.count, self.first, problem=reason(error))
 
 
 def is_whole(data: object, specs: Sequence[Spec]) -> bool:
@@ -56,7 +57,7 @@ def is_whole(data: object, specs: Sequence[Spec]) -> bool:
     return isinstance(data, Mapping) or _is_array(data)
 
 
-def whole(data: object, specs: Sequence[Spec]) -> Arrays:
+def whole(data: object, specs: Sequence[Spec]) -> InMemory:
     data, features = frames.as_arrays(data, specs) if nest.is_pandas(data) else (data, ())
     arrays = _by_name(data, specs)
     # A lone sample that lacks its batch axis would otherwise fail row by row.
@@ -84,7 +85,7 @@ def elements(data: object) -> Iterator[object]:
     return iter(data)
 
 
-def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[Arrays]:
+def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[InMemory]:
     """Each item is a batch or one sample, perhaps with labels as in (x, y)."""
     first = 0
     for item in items:
@@ -97,7 +98,7 @@ def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[Arrays]:
                 labels, length = classes_in(item[1], origin.count)
                 origin = replace(origin, labels=labels, one_hot_length=length)
         except (Error, ValueError, TypeError) as error:
-            origin = Arrays({}, 1, first, problem=reason(error))
+            origin = InMemory({}, 1, first, problem=reason(error))
         first += origin.count
         yield origin
 
@@ -124,13 +125,13 @@ def _by_name(data: object, specs: Sequence[Spec]) -> dict[str, Any]:
     return {name: array if _is_array(array) else masked.as_array(array) for name, array in found.items()}
 
 
-def _origin(arrays: dict[str, Any], specs: Sequence[Spec], first: int, stacked: bool = False) -> Arrays:
+def _origin(arrays: dict[str, Any], specs: Sequence[Spec], first: int, stacked: bool = False) -> InMemory:
     shapes = [tuple(arrays[spec.name].shape) for spec in specs]
     if not (stacked or any(map(Spec.is_stack, specs, shapes))):
-        return Arrays({name: masked.as_array(array)[None] for name, array in arrays.items()}, 1, first)
+        return InMemory({name: masked.as_array(array)[None] for name, array in arrays.items()}, 1, first)
     if len({shape[:1] for shape in shapes}) > 1 or not shapes[0]:
         raise Error(f"The inputs have shapes {shapes}. Give each the same number of samples along its first axis.")
-    return Arrays(arrays, shapes[0][0], first)
+    return InMemory(arrays, shapes[0][0], first)
 
 
 def _is_array(value: object) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from lrp._io.samples.samples import abridged, printable
+from lrp._io.messages import abridged, printable
 
 _SHOWN = 3  # examples of each kind
 

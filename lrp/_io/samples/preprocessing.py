@@ -8,7 +8,7 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.urls import without_secrets
-from lrp._io.models.modules import import_module
+from lrp._io.modules import import_module
 
 
 def _on_colours(x: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrp._io.samples.samples import Origin, Rows
-from lrp._io.samples.source import Source
+from lrp._io.samples.collection import Samples
+from lrp._io.samples.origins import Origin, Rows
 
 
-def with_ranks(source: Source, top: int) -> Source:
+def with_ranks(source: Samples, top: int) -> Samples:
     origins = (Ranked(origin, top) for origin in source.origins)
     if source.count is None:
         return replace(source, origins=origins)
     return replace(source, origins=list(origins), count=source.count * top)
 
 
-def ranked(name: str, row: int, top: int) -> str:
+def name_with_rank(name: str, row: int, top: int) -> str:
     return f"{name}#{row % top + 1}" if top > 1 else name
 
 
@@ -33,7 +33,7 @@ class Ranked(Origin):
     def names(self, rows: range) -> list[str]:
         samples = self._samples(rows)
         names = self.origin.names(samples)
-        return [ranked(names[row // self.top - samples.start], row, self.top) for row in rows]
+        return [name_with_rank(names[row // self.top - samples.start], row, self.top) for row in rows]
 
     def read(self, rows: range) -> Rows:
         samples = self._samples(rows)

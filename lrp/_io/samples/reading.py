@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._io.batch import Arrays, Batch, Shape, non_finite
+from lrp._io.driver import UnreachableError
+from lrp._io.messages import reason
 from lrp._io.samples import masked
-from lrp._io.samples.batch import Arrays, Batch, non_finite
 from lrp._io.samples.labels import NO_CLASS
+from lrp._io.samples.origins import SampleRange
 from lrp._io.samples.preprocessing import Preprocessing
-from lrp._io.samples.remote import UnreachableError
-from lrp._io.samples.samples import Run, reason
-from lrp._io.samples.spec import Shape, Spec
+from lrp._io.samples.spec import Spec
 
 _NO_LABEL = "The data set yields no class with this sample. Let it yield (x, y), with y as class numbers or one-hot."
 _HIDDEN = "The sample has masked values, which the model would see. Fill them in, as with x.filled(value)."
@@ -28,7 +29,7 @@ class Reader:
     top: int = 1  # rows for each sample
     takes_labels: bool = False  # whether each sample needs the class that its data set yields with it
 
-    def read(self, run: Run) -> list[Batch]:
+    def read(self, run: SampleRange) -> list[Batch]:
         unread = Batch.of(range(run.first, run.stop), run.names)
         try:
             stamp = run.origin.stamp()  # first, so that a change during the reading shows later
@@ -47,7 +48,7 @@ class Reader:
         if self.takes_labels:
             raw = replace(raw, label=raw.label if rows.labels is None else rows.labels)
             problems = dict.fromkeys(np.flatnonzero(raw.label == NO_CLASS).tolist(), _NO_LABEL) | problems
-        return [ready for batch in raw.without(problems) for ready in self._prepare(batch)]
+        return [ready for batch in raw.split_off(problems) for ready in self._prepare(batch)]
 
     def _prepare(self, batch: Batch) -> Iterator[Batch]:
         if batch.failed:
@@ -101,7 +102,7 @@ class Reader:
         problems |= dict.fromkeys(non_finite(inputs.values()), "The sample has NaN or infinite values. Replace them.")
         digests = _digests(list(inputs.values())) ^ (batch.index % self.top)  # one rank must not pass for another
         digests ^= (batch.label - NO_CLASS) << 32  # nor one label that a data set yields
-        return replace(batch, digest=digests, inputs=inputs).without(problems)
+        return replace(batch, digest=digests, inputs=inputs).split_off(problems)
 
 
 def _values(array: np.ndarray, spec: Spec) -> np.ndarray:

@@ -10,26 +10,27 @@ import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._io.batch import Arrays, join
+from lrp._io.driver import Options
+from lrp._io.messages import abridged
 from lrp._io.samples import frames
-from lrp._io.samples.batch import Arrays, join
+from lrp._io.samples.collection import Samples, list_files, open_as
 from lrp._io.samples.ordering import Order, order_of
+from lrp._io.samples.origins import cut
 from lrp._io.samples.reading import Reader
-from lrp._io.samples.remote import Options
-from lrp._io.samples.samples import abridged, cut
-from lrp._io.samples.source import Source, list_files, open_as
 from lrp._io.samples.spec import same_names
 
 _TRIALS = 1000  # samples that may be unreadable before the first that shows their shape
 
 
 @dataclass(frozen=True)
-class References:
+class ReferenceReader:
     model: object
-    source: Source
+    source: Samples
     reader: Reader
     say: Callable[[str], None]
     options: Options = None
-    opened: list[Source] = field(default_factory=list)  # the references that have been read
+    opened: list[Samples] = field(default_factory=list)  # the references that have been read
 
     def baseline(self, given: object) -> Arrays | float | None:
         """A number, one sample, or one for each."""
@@ -99,7 +100,7 @@ class References:
             )
         if source.passed_over:
             self.say(f"Among the references: {source.passed_over}")
-        batches = [batch for run in cut(source.runs(), 4096) for batch in reader.read(run)]
+        batches = [batch for run in cut(source.ranges(), 4096) for batch in reader.read(run)]
         if failed := next((batch for batch in batches if batch.failed), None):
             raise Error(f"{failed.source[0]}: {failed.error[0]}")
         if len(joined := list(join(batches))) != 1:

@@ -7,23 +7,15 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from lrp._base.errors import Error
 from lrp._base.urls import SafeUrl, is_url, parse_url
-from lrp._io.samples.driver import DeniedError, Driver
-from lrp._io.samples.driver import Options as Options
-from lrp._io.samples.driver import UnreachableError as UnreachableError
+from lrp._io.driver import DeniedError, Driver, Options
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-REQUESTS = 10  # at a time: as many connections as botocore keeps
 _BLOCK = 2**20  # the least that a request fetches
 _WHOLE = 16 * _BLOCK  # the most that is fetched again for each part, from a server that sends no parts
 _SUFFIXES = (".npy", ".csv", ".tsv", ".txt")  # of the files that hold classes or a region
@@ -133,15 +125,3 @@ def local_copy(path: str) -> Iterator[str]:
         with open(name := os.path.join(folder, "file" + "".join(PurePosixPath(path).suffixes[-2:])), "wb") as copy:
             shutil.copyfileobj(stream, copy, 16 * _BLOCK)
         yield name
-
-
-def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, several at a time. `Executor.map` would start on all of them at once."""
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(REQUESTS, "lrp-request") as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) == REQUESTS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

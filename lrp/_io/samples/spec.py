@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from lrp._base import nest
 from lrp._base.nest import Nest
+from lrp._io.batch import Shape
 
 if TYPE_CHECKING:
     import keras
-
-Shape = tuple[int, ...]
 
 _LOWEST_SOUND_RATE = 100  # in Hz; a layer may also call a stride or a share its sampling rate
 

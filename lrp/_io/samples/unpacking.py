@@ -11,8 +11,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import IO, Any, Generic, TypeVar
 
 from lrp._base.errors import Error
-from lrp._io.samples.remote import UnreachableError
-from lrp._io.samples.samples import File, reason
+from lrp._io.driver import UnreachableError
+from lrp._io.messages import reason
+from lrp._io.samples.origins import File
 
 Content = TypeVar("Content")
 

@@ -1,1 +1,1 @@
-"""The format of an export: writing, resuming, locking and reading it. It knows nothing of models."""
+"""This package writes, repairs, locks and reads what an export stores. It knows nothing of models."""

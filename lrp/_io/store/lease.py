@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrp._base.errors import Error, UnfinishedError
-from lrp._io.samples.driver import DeniedError
+from lrp._io.driver import DeniedError
 from lrp._io.store.location import Location
 
 INNER_LEASE = ".lrp-lock"

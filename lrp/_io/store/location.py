@@ -15,8 +15,8 @@ from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
 from lrp._base.urls import is_url, parse_url, was_url, without_secrets
-from lrp._io.samples.driver import Driver, Options, UnreachableError
-from lrp._io.samples.remote import Item, Result, overlapped
+from lrp._io.driver import Driver, Options, UnreachableError
+from lrp._io.parallel import Item, Result, overlapped
 
 PARTIAL = ".lrp-partial"  # the ending of a file that is still being written
 

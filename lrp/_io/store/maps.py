@@ -15,13 +15,13 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.urls import without_secrets
-from lrp._io.samples.batch import Arrays, non_finite
+from lrp._io.batch import Arrays, non_finite
 from lrp._io.store.attributes import RuleFile, plan_of
 from lrp._io.store.channels import Channels
 from lrp._io.store.chunks import DAMAGE
+from lrp._io.store.explanations import DETAILS, with_details
 from lrp._io.store.location import location_of
 from lrp._io.store.store import Store, read_rows, selection
-from lrp._io.store.terms import in_own_terms
 from lrp._io.store.writers import FileWriter, writer_for
 from lrp._results import Explanation
 
@@ -146,8 +146,8 @@ class Maps:
                 "Run the export again, or pick among the samples that are `done`."
             )
         relevance, inputs = self._read(rows)
-        base, tokens = (read(name, picked) if name in self._store.columns else None for name in ("base", "tokens"))
-        return self._explanation(relevance, read("score", picked), read("target", picked), inputs, base, tokens)
+        details = {name: read(name, picked) for name in DETAILS if name in self._store.columns}
+        return self._explanation(relevance, read("score", picked), read("target", picked), inputs, details)
 
     def __iter__(self) -> Iterator[Explanation]:
         """Each sample in turn. One that has no map is an error, so that the count never slips."""
@@ -174,8 +174,10 @@ class Maps:
             scores = score[target == label]
             totals = *sums[label], scores.sum(dtype="float64", keepdims=True)
             relevance, inputs, mean_score = nest.apply(lambda total: (total / len(scores)).astype(score.dtype), totals)
-            mean_base = None if base is None else base[target == label].mean(keepdims=True)
-            return self._explanation(relevance, mean_score, np.array([label]), inputs, mean_base)
+            details = {} if base is None else {"base": base[target == label].mean(keepdims=True)}
+            if "target_name" in self._store.columns:
+                details["target_name"] = self._column("target_name")[self.done & (target == label)][:1]
+            return self._explanation(relevance, mean_score, np.array([label]), inputs, details)
 
         return {label: mean(label) for label in sorted(sums)}
 
@@ -206,15 +208,14 @@ class Maps:
         score: np.ndarray,
         target: np.ndarray,
         inputs: Arrays,
-        base: np.ndarray | None,
-        tokens: np.ndarray | None = None,
+        details: Arrays,
     ) -> Explanation:
         def pack(arrays: Arrays) -> Nest:
             return nest.apply(arrays.__getitem__, self._store.attributes["structure"]) if arrays else None
 
         head, features = self._store.attributes.get("head"), self._store.attributes.get("features")
         bare = Explanation(pack(relevance), score, target, pack(inputs), self._rules, head=head)
-        return in_own_terms(bare, features, base, tokens)
+        return with_details(bare, features, details)
 
     def _read(self, rows: np.ndarray) -> tuple[Arrays, Arrays]:
         """The relevance and the inputs, if they were kept."""

@@ -9,7 +9,7 @@ from itertools import groupby
 import zarr
 
 from lrp._base.errors import Error
-from lrp._io.samples.files import OUTPUT_MARK
+from lrp._io.marks import OUTPUT_MARK
 from lrp._io.store.attributes import Attributes
 from lrp._io.store.chunks import CHUNK, DAMAGE, Chunks
 from lrp._io.store.lease import INNER_LEASE

@@ -11,7 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
-from lrp._io.samples.files import OUTPUT_MARK
+from lrp._io.marks import OUTPUT_MARK
 from lrp._io.store.location import Location
 from lrp._io.store.owned import own_files
 from lrp._io.store.store import (

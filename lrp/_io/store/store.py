@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import zarr
@@ -17,10 +17,9 @@ from zarr import Array
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from lrp._base.errors import Error
-from lrp._io.samples.batch import Batch, join, rows_per_megabyte
-from lrp._io.samples.files import OUTPUT_MARK
-from lrp._io.samples.remote import Item
-from lrp._io.samples.spec import Shape
+from lrp._io.batch import Batch, Shape, join, rows_per_megabyte
+from lrp._io.marks import OUTPUT_MARK
+from lrp._io.parallel import Item
 from lrp._io.store.attributes import FORMAT_VERSION, Attributes
 from lrp._io.store.chunks import CHUNK, DAMAGE, Chunks, settled
 from lrp._io.store.location import Location
@@ -38,6 +37,7 @@ _COLUMNS: dict[str, tuple[DTypeLike, object]] = {
     "error": (str, ""),
     "score": ("float32", np.nan),
     "target": ("int64", -1),
+    "target_name": (str, ""),
     "base": ("float32", np.nan),
     "tokens": (str, ""),
     "label": ("int64", -1),
@@ -47,8 +47,16 @@ _COLUMNS: dict[str, tuple[DTypeLike, object]] = {
     "stamp": ("int64", 0),
     "done": ("bool", False),  # always made, grown and written last
 }
-_EXTRA = ("base", "tokens", "label", "predicted", "confidence")  # only in a store whose attributes name them
+# These are only in a store whose attributes name them.
+_EXTRA = ("base", "tokens", "target_name", "label", "predicted", "confidence")
 RESULTS = ("score", "target", *_EXTRA)  # set wherever a sample is done
+
+
+class FoundExport(NamedTuple):
+    """A FoundExport is the group of an export that lies at a location, with its attributes."""
+
+    home: Location
+    attributes: Attributes
 
 
 class Store:
@@ -87,7 +95,7 @@ class Store:
     @classmethod
     def find(cls, location: Location, *, writable: bool = False) -> Store | None:
         found = locate(location)
-        return None if found is None else cls(location, found[0], writable=writable)
+        return None if found is None else cls(location, found.home, writable=writable)
 
     @classmethod
     def create(cls, location: Location, attributes: Attributes, example: Batch, names: Iterable[str]) -> Store:
@@ -225,7 +233,7 @@ class Store:
         return Error(f"{self.location} is damaged {where}. Copy it again, or run the same export again to repair it.")
 
 
-def locate(location: Location) -> tuple[Location, Attributes] | None:
+def locate(location: Location) -> FoundExport | None:
     """The group of the export at this location, and its attributes; None if there is none, or it never got started."""
     if (location / STAGE).read(JOURNAL) is not None:
         raise Error(f"An export is rearranging {location}, or was stopped at it. Wait for it, or run it again.")
@@ -236,7 +244,7 @@ def locate(location: Location) -> tuple[Location, Attributes] | None:
             )
         results = (name for path in array_paths(attributes) if path != "source" for name in (home / path).entries())
         if home.read(f"done/{METADATA}") is not None or any(map(CHUNK.fullmatch, results)):
-            return home, attributes
+            return FoundExport(home, attributes)
     return None
 
 

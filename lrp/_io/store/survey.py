@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from zarr import Array
 
-from lrp._io.samples.batch import non_finite
+from lrp._io.batch import non_finite
 from lrp._io.store.chunks import CHUNK, DAMAGE
 from lrp._io.store.store import BLOCK, RESULTS, Store, is_unset, read_rows
 from lrp._io.store.writers import FileWriter, writer_for

@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._io.samples.batch import PATIENCE, Arrays, Batch, Groups, join
-from lrp._io.samples.formats.nifti import import_nibabel
-from lrp._io.samples.remote import UnreachableError
-from lrp._io.samples.samples import reason
+from lrp._io.batch import PATIENCE, Arrays, Batch, BatchStream, join
+from lrp._io.driver import UnreachableError
+from lrp._io.messages import reason
+from lrp._io.optional import import_nibabel
 from lrp._io.store.attributes import Attributes
 from lrp._io.store.chunks import DAMAGE
+from lrp._io.store.explanations import with_details
 from lrp._io.store.location import Location
 from lrp._io.store.store import INDEX, Store, selection, write_rows
-from lrp._io.store.terms import in_own_terms
 from lrp._results import Explanation
 
 _PNG_END = b"IEND\xaeB`\x82"
@@ -36,7 +36,7 @@ class Writer(ABC):
     def write(self, batch: Batch) -> Iterator[Batch]:
         """Yield the samples' receipts as their maps are safely written."""
 
-    def write_all(self, groups: Groups) -> Groups:
+    def write_all(self, groups: BatchStream) -> BatchStream:
         """Turn a stream into the receipts of its samples, whether written or failed."""
         with closing(groups):
             for group in groups:
@@ -61,7 +61,7 @@ class ArrayWriter(Writer):
             write_rows(array, selection(batch.index), getattr(batch, kind)[name])
 
         list(self.store.location.each(put, [(kind, name) for kind in self.store.maps for name in getattr(batch, kind)]))
-        yield batch.receipt()
+        yield batch.without_maps()
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class FileWriter(Writer):
     def write(self, batch: Batch) -> Iterator[Batch]:
         def attempt(sample: Batch) -> tuple[Batch, bytes]:  # in this thread, as Matplotlib needs
             try:
-                return sample.receipt(), self.encode(sample)
+                return sample.without_maps(), self.encode(sample)
             except Exception as error:
                 return sample.fail(reason(error)), b""
 
@@ -148,7 +148,7 @@ def writer_for(store: Store) -> ArrayWriter | FileWriter:
     return ArrayWriter(store) if store.maps else FileWriter.of(store.location, store.attributes)
 
 
-def record(store: Store, receipts: Groups, advance: Callable[[list[Batch]], None]) -> None:
+def record(store: Store, receipts: BatchStream, advance: Callable[[list[Batch]], None]) -> None:
     """Mark samples as done about once a second, in at most a tenth of the time, and whenever the work ends."""
     writer, waiting, changed = writer_for(store), list[Batch](), False
     next_record = next_index = time.monotonic()
@@ -189,8 +189,7 @@ def _inert(text: str) -> str:
 def _explanation(sample: Batch, features: list[str] | None) -> Explanation:
     relevance, inputs = (arrays.get("", arrays) for arrays in (sample.relevance, sample.inputs))
     bare = Explanation(relevance, sample.score, sample.target, inputs, head=sample.head)
-    base, tokens = None if np.isnan(sample.base[0]) else sample.base, sample.tokens if sample.tokens[0] else None
-    return in_own_terms(bare, features, base, tokens)
+    return with_details(bare, features, sample.extras)
 
 
 def _draw(sample: Batch, features: list[str] | None, stream: io.BytesIO, as_figure: bool) -> None:

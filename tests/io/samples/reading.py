@@ -3,8 +3,8 @@
 import numpy as np
 
 from lrp._io.samples import files, preprocessing, unpacking
+from lrp._io.samples.origins import ranges_of
 from lrp._io.samples.reading import Reader
-from lrp._io.samples.samples import runs_of
 from lrp._io.samples.spec import Hints, Spec
 
 
@@ -16,7 +16,7 @@ def read(path, shape, dtype="float32", preprocess=None, **hints):
 
 def read_inputs(path, specs, preprocess=None, **hints):
     reader, samples = Reader(specs, preprocessing.resolve(preprocess)), {}
-    for run in runs_of(files.find([path]).open(specs, Hints(**hints))):
+    for run in ranges_of(files.find([path]).open(specs, Hints(**hints))):
         for batch in reader.read(run):
             for row, index in enumerate(batch.index):
                 samples[index] = batch.error[row] or {name: x[row] for name, x in batch.inputs.items()}

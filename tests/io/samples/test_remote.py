@@ -16,8 +16,8 @@ import tifffile
 from PIL import Image
 
 import lrp
+from lrp._io.driver import UnreachableError
 from lrp._io.samples import files, remote
-from lrp._io.samples.remote import UnreachableError
 from lrp._io.samples.spec import Hints, Spec
 
 from .examples import RGB, X, save_hdf5

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lrp
+from lrp._io.driver import UnreachableError
 from lrp._io.samples import files, unpacking
-from lrp._io.samples.remote import UnreachableError
 from lrp._io.samples.spec import Hints, Spec
 
 from .examples import X

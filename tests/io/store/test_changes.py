@@ -14,7 +14,7 @@ import zarr
 
 import lrp
 from lrp._io.store.location import Folder
-from tests.export.models import assert_same, snapshot, two_inputs
+from tests.export.models import assert_same, snapshot, two_inputs, watch_inputs
 
 STORES = Path(__file__).parent / "stores"
 WEIGHTS = np.array([[1, -1], [2, 0.5]])
@@ -36,8 +36,8 @@ def analyzer():
 @pytest.fixture
 def explained(analyzer, monkeypatch):
     """The first value of each sample that the analyzer gets."""
-    seen, explain = set(), analyzer.explain
-    monkeypatch.setattr(analyzer, "explain", lambda x, *a, **k: seen.update(x[:, 0].tolist()) or explain(x, *a, **k))
+    seen = set()
+    watch_inputs(monkeypatch, lambda x: seen.update(x[:, 0].tolist()))
     return seen
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import lrp
 from lrp._io.store.location import Folder
-from tests.export.models import assert_same, image_model, snapshot
+from tests.export.models import assert_same, image_model, snapshot, watch_inputs
 
 pytestmark = pytest.mark.thorough
 
@@ -53,8 +53,8 @@ def test_an_interrupted_iterable_resumes_without_repeating_work(analyzer, x, exp
         lrp.export(analyzer, until(x, 350), "maps")
     maps = lrp.load("maps")
     assert (maps.done.sum(), maps.attributes["samples"]) == (350, None)
-    counts, explain = [], analyzer.explain
-    monkeypatch.setattr(analyzer, "explain", lambda x, *a, **k: counts.append(len(x)) or explain(x, *a, **k))
+    counts = []
+    watch_inputs(monkeypatch, lambda x: counts.append(len(x)))
     assert_same(lrp.export(analyzer, iter(x), "maps")[:], expected)
     assert 250 <= sum(counts) < 260  # a few are explained again, to check the model
 

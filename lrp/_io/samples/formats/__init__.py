@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
 
-from lrp._io.samples.samples import File
+from lrp._io.samples.origins import File
 
 
 @cache
@@ -27,7 +27,7 @@ def by_suffix() -> dict[str, type[File]]:
     return {suffix: formats[suffix] for suffix in sorted(formats, key=len, reverse=True)}
 
 
-def of(path: str) -> type[File] | None:
+def format_of(path: str) -> type[File] | None:
     """Return the format that a path's suffix stands for, or None."""
     name = path.lower()
     for suffix, file_class in by_suffix().items():

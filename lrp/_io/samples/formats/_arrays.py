@@ -8,8 +8,9 @@ import h5py
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import File, Rows, check_size
-from lrp._io.samples.spec import Shape, Spec
+from lrp._io.batch import Shape
+from lrp._io.samples.origins import File, Rows, check_size
+from lrp._io.samples.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import check_size
+from lrp._io.samples.origins import check_size
 
 MAX_PIXELS = 80_000_000
 # Only these are opened, since Pillow hands some other formats to outside programs.

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import File, Rows
+from lrp._io.samples.origins import File, Rows
 from lrp._io.samples.tables.data_rows import count_data_rows, data_rows
 from lrp._io.samples.tables.layout import layout_by_heading
 from lrp._io.samples.tables.records import LONE_GAP, Record

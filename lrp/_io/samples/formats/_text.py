@@ -5,8 +5,8 @@ import io
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._io.samples.origins import File, Rows, check_size
 from lrp._io.samples.remote import open_file, size_of
-from lrp._io.samples.samples import File, Rows, check_size
 
 _NOT_TEXT = "The file is not text in UTF-8. Save it again in that encoding."
 

@@ -12,8 +12,8 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._io.samples.formats._named_columns import NamedColumnsFile
 from lrp._io.samples.formats._text import TextFile
+from lrp._io.samples.origins import File, Rows, check_size
 from lrp._io.samples.remote import size_of
-from lrp._io.samples.samples import File, Rows, check_size
 from lrp._io.samples.spec import Spec
 from lrp._io.samples.tables.data_rows import count_data_rows, data_rows
 from lrp._io.samples.tables.layout import TableLayout, layout_of_numbers

@@ -13,8 +13,8 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._io.samples.formats._arrays import ArrayFile, ArrayHeader
 from lrp._io.samples.formats._hdf5_storage import check_readable, follow_link, missing_rows
+from lrp._io.samples.origins import Rows
 from lrp._io.samples.remote import Remote, open_file
-from lrp._io.samples.samples import Rows
 from lrp._io.samples.unpacking import kept_open
 
 _MAX_CACHE_BYTES = 2**30  # of one array's unpacked chunks

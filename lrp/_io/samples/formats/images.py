@@ -22,8 +22,8 @@ from lrp._io.samples.formats._image_decoding import (
     decode_bands,
     is_tiff,
 )
+from lrp._io.samples.origins import File, Rows
 from lrp._io.samples.remote import open_file, size_of
-from lrp._io.samples.samples import File, Rows
 from lrp._io.samples.spec import Spec
 
 DEFAULT_RESIZE = "image_dataset:bilinear"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import gzip
 import zlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
+from lrp._io.optional import import_nibabel
+from lrp._io.samples.origins import File, Rows, check_size
 from lrp._io.samples.remote import local_copy
-from lrp._io.samples.samples import File, Rows, check_size
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
@@ -54,12 +54,3 @@ class NiftiFile(File):
         while self.spec.fit(voxels.shape) is None and voxels.shape[-1:] == (1,):
             voxels = voxels[..., 0]
         return Rows({self.spec.name: voxels[None].copy()}, geometry=image.header)
-
-
-def import_nibabel() -> ModuleType:
-    """Import nibabel, which is optional, or say how to install it."""
-    try:
-        import nibabel
-    except ImportError as error:
-        raise Error("NIfTI files need nibabel. Install lrp with its extra `nifti`, or: pip install nibabel") from error
-    return nibabel

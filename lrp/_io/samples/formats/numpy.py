@@ -10,8 +10,8 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._io.samples.formats._arrays import ArrayFile, ArrayHeader
+from lrp._io.samples.origins import Rows, check_size
 from lrp._io.samples.remote import Remote, open_file, size_of
-from lrp._io.samples.samples import Rows, check_size
 from lrp._io.samples.unpacking import unpacked
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._io.samples.formats._wav_header import plain_wav
+from lrp._io.samples.origins import File, Rows, check_size
 from lrp._io.samples.remote import open_file, size_of
-from lrp._io.samples.samples import File, Rows, check_size
 from lrp._io.samples.spec import Spec
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import abridged
+from lrp._io.messages import abridged
 from lrp._io.samples.tables.records import Record
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from lrp._base.errors import Error
-from lrp._io.samples.samples import abridged
+from lrp._io.messages import abridged
 from lrp._io.samples.spec import Hints, Spec
 from lrp._io.samples.tables.columns import headed, is_reordered, select_columns
 from lrp._io.samples.tables.dialect import open_table

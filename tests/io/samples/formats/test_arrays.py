@@ -37,7 +37,7 @@ def test_oversized_archives_and_samples_are_refused_unread(monkeypatch):
         file.create_dataset("x", (1, 2**16, 2**16), "float32", chunks=True)
     assert "16.0 GiB, over the limit of 2 GiB" in refusal("x.h5", (None, None))
     np.savez_compressed("x.npz", X)
-    monkeypatch.setattr("lrp._io.samples.samples.MAX_BYTES", 100)
+    monkeypatch.setattr("lrp._io.samples.origins.MAX_BYTES", 100)
     assert "Unpacked, the array 'arr_0' takes" in refusal("x.npz", (4, 3))
 
 

@@ -13,7 +13,7 @@ from ..reading import assert_reads_as, refusal
 ONE_SAMPLE = """
 import numpy as np
 
-from lrp._io.samples.samples import File, Rows
+from lrp._io.samples.origins import File, Rows
 
 
 class Raw(File):
@@ -29,7 +29,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lrp._io.samples.samples import File, Rows
+from lrp._io.samples.origins import File, Rows
 
 
 class JsonLines(File):
@@ -86,4 +86,4 @@ def test_a_new_suffix_goes_before_a_shorter_one_and_before_one_that_is_passed_ov
 def test_two_formats_cannot_claim_one_suffix(add_format):
     add_format(ONE_SAMPLE.format(suffix=".npy"))
     with pytest.raises(TypeError, match="Both NpyFile and Raw claim .npy"):
-        formats.of("a.npy")
+        formats.format_of("a.npy")

@@ -1,10 +1,10 @@
-"""Whether samples that were explained again give what a store holds for them."""
+"""Tell whether samples that were explained again give what a store holds for them."""
 
 import json
 
 import numpy as np
 
-from lrp._io.samples.batch import Arrays, Batch
+from lrp._io.batch import Batch
 from lrp._io.store.store import Store, is_unset, read_rows, selection
 from lrp._io.store.survey import Survey
 from lrp._io.store.writers import FileWriter, writer_for
@@ -12,13 +12,13 @@ from lrp._io.store.writers import FileWriter, writer_for
 _SCORE_TOLERANCE = 1e-2  # relative; well above what another processor or mixed precision changes
 
 # The share of a map's absolute relevance that may differ. Rounding can switch a ReLU and so change a map by far more
-# than itself. That is allowed for, except where another release may really have changed the numbers a little.
+# than itself. That is allowed for, except where other code may really have changed the numbers a little.
 _MAP_TOLERANCE = 0.1
 _STRICT_MAP_TOLERANCE = 1e-2
 
 
 def has_other_scores(found: Survey, batch: Batch, rows: np.ndarray) -> bool:
-    """`rows` has the store's row for each sample of the batch. A value that the store has lost passes."""
+    """Compare the scores with those in these rows of the store. A value that the store has lost passes."""
     for name in found.columns.keys() & {"score", "base", "confidence"}:
         stored = found.columns[name][rows]
         known = ~is_unset(name, stored) & ~np.isnan(stored)
@@ -30,11 +30,12 @@ def has_other_scores(found: Survey, batch: Batch, rows: np.ndarray) -> bool:
 
 
 def first_other_map(store: Store, found: Survey, batch: Batch, rows: np.ndarray, *, strict: bool) -> str | None:
-    """The name of a sample whose class, map or channels are not the stored ones. Damaged rows are not compared."""
+    """Return the name of a sample whose class, map or channels are not the stored ones. Damaged rows pass."""
     sound = found.sound[rows]
     if not sound.any():
         return None
-    batch, rows = batch[sound], rows[sound]
+    batch = batch[sound]
+    rows = rows[sound]
     tolerance = _STRICT_MAP_TOLERANCE if strict else _MAP_TOLERANCE
     differs = batch.target != found.columns["target"][rows]
     for layer, array in store.channels.items():
@@ -55,19 +56,21 @@ def first_other_map(store: Store, found: Survey, batch: Batch, rows: np.ndarray,
 def _file_differs(writer: FileWriter, sample: Batch, row: int, source: str, tolerance: float) -> bool:
     if writer.format == "png":
         return writer.location.read(writer.name(row, source)) != writer.encode(sample)
-    stored: Arrays = writer.read(row, source)
+    stored = writer.read(row, source)
     return any(_differ(stored[name][None], fresh, tolerance)[0] for name, fresh in sample.relevance.items())
 
 
 def _texts_differ(stored: str, fresh: str, tolerance: float) -> bool:
-    was, now = json.loads(stored), json.loads(fresh)
-    relevance = np.array([was.pop("relevance")]), np.array([now.pop("relevance")])
-    return was != now or bool(_differ(*relevance, tolerance)[0])
+    was = json.loads(stored)
+    now = json.loads(fresh)
+    maps_differ = _differ(np.array([was.pop("relevance")]), np.array([now.pop("relevance")]), tolerance)
+    return was != now or bool(maps_differ[0])
 
 
 def _differ(stored: np.ndarray, fresh: np.ndarray, tolerance: float) -> np.ndarray:
-    """For each sample, whether more than this share of its absolute relevance differs."""
+    """Tell for each sample whether more than this share of its absolute relevance differs."""
     if stored.size != fresh.size:
         return np.ones(len(stored), bool)
-    stored, fresh = stored.reshape(len(stored), -1), fresh.reshape(len(stored), -1)
-    return np.abs(fresh - stored).sum(1) > tolerance * np.abs(stored).sum(1) + 1e-6
+    stored = stored.reshape(len(stored), -1)
+    difference = fresh.reshape(stored.shape) - stored
+    return np.abs(difference).sum(1) > tolerance * np.abs(stored).sum(1) + 1e-6

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from lrp._base.errors import Error
-from lrp._io.models.files import check_local
+from lrp._base.urls import check_local
 
 
 def import_module(name: str) -> ModuleType:

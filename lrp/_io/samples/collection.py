@@ -15,17 +15,17 @@ import numpy as np
 from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
+from lrp._io.driver import Options
 from lrp._io.samples import files, memory
 from lrp._io.samples.formats.images import ImageFile
-from lrp._io.samples.remote import Options
-from lrp._io.samples.samples import Origin, Run, Unreadable, cut, runs_of
+from lrp._io.samples.origins import Origin, SampleRange, Unreadable, cut, ranges_of
 from lrp._io.samples.spec import Hints, Spec, input_specs, names_in, raw_spec, same_names
 
 _NOTHING = "There are no samples. Pass at least one."
 
 
 @dataclass
-class Source:
+class Samples:
     specs: tuple[Spec, ...]
     model_structure: Nest  # the inputs' names, as the model takes the inputs
     given_structure: Nest  # and as the user gave them
@@ -43,20 +43,20 @@ class Source:
         origins = self.origins if self.count is not None else ()
         return next((origin.resizing for origin in origins if origin.resizing), "")
 
-    def preview(self) -> Iterator[Run]:
+    def preview(self) -> Iterator[SampleRange]:
         """The runs, without using them up."""
         if self.count is not None:
-            return runs_of(self.origins)
+            return ranges_of(self.origins)
         self.origins, copy = tee(self.origins)
-        return runs_of(copy)
+        return ranges_of(copy)
 
-    def runs(self) -> Iterator[Run]:
+    def ranges(self) -> Iterator[SampleRange]:
         origins, self.origins = self.origins, self.origins if self.count is not None else ()
-        return runs_of(origins)
+        return ranges_of(origins)
 
     def names(self) -> Iterator[str]:
         """The samples' names, where they are known beforehand."""
-        runs = cut(self.runs(), 4096) if self.count is not None else ()
+        runs = cut(self.ranges(), 4096) if self.count is not None else ()
         return (name for run in runs for name in run.names)
 
 
@@ -78,9 +78,9 @@ def list_files(inputs: Any, model: object, leave_out: Iterable[str | os.PathLike
     return inputs
 
 
-def open_source(
+def open_samples(
     inputs: object, model: object, hints: Hints, say: Callable[[str], None], own: bool | None = False
-) -> Source:
+) -> Samples:
     """`own` says whether the samples are for the model's own preprocessor; with None, texts and bytes are."""
     raw, (specs, structure) = raw_spec(model), input_specs(model, None if isinstance(inputs, files.Listing) else inputs)
     if not isinstance(inputs, files.Listing) and hints != Hints():
@@ -105,7 +105,7 @@ def open_source(
 
 def open_as(
     inputs: object, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Callable[[str], None]
-) -> Source:
+) -> Samples:
     if isinstance(inputs, files.Listing):
         opened = inputs.open(specs, hints, say)
         count = sum(file.count for file in opened)
@@ -113,12 +113,12 @@ def open_as(
         features = first if all(same_names(first, other) for other in others) else ()
         resize = next((file.resize for file in opened if isinstance(file, ImageFile)), hints.resize)
         passed_over, hints = str(inputs.omissions), opened[-1].hints
-        return Source(specs, structure, structure, opened, count, passed_over, hints, features, resize=resize)
+        return Samples(specs, structure, structure, opened, count, passed_over, hints, features, resize=resize)
     if not memory.is_whole(inputs, specs):
-        return Source(specs, structure, structure, memory.stream(memory.elements(inputs), specs), None)
+        return Samples(specs, structure, structure, memory.stream(memory.elements(inputs), specs), None)
     if not (arrays := memory.whole(inputs, specs)).count:
         raise Error(_NOTHING)
-    return Source(specs, structure, structure, [arrays], arrays.count, features=arrays.features)
+    return Samples(specs, structure, structure, [arrays], arrays.count, features=arrays.features)
 
 
 def _is_raw(data: Any, raw: Spec, hints: Hints) -> bool:

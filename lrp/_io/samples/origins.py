@@ -13,6 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from lrp._base.errors import Error
+from lrp._io.messages import printable
 from lrp._io.samples.remote import Remote
 from lrp._io.samples.spec import Hints, Spec
 
@@ -124,7 +125,7 @@ class Unreadable(File):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class SampleRange:
     """Consecutive samples of one origin, and their place among all samples."""
 
     origin: Origin
@@ -134,9 +135,9 @@ class Run:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, part: slice) -> Run:
+    def __getitem__(self, part: slice) -> SampleRange:
         rows = self.rows[part]
-        return Run(self.origin, rows, self.first + rows.start - self.rows.start)
+        return SampleRange(self.origin, rows, self.first + rows.start - self.rows.start)
 
     @property
     def stop(self) -> int:
@@ -146,21 +147,36 @@ class Run:
     def names(self) -> list[str]:
         return self.origin.names(self.rows)
 
-    def where(self, wanted: np.ndarray) -> Iterator[Run]:
-        """The stretches in which `wanted` is true."""
+    def where(self, mask: np.ndarray) -> Iterator[SampleRange]:
+        """Yield the parts in which a mask over all samples is true. It counts as false beyond its end."""
+        return self._parts(self._share_of(mask))
+
+    def where_not(self, mask: np.ndarray) -> Iterator[SampleRange]:
+        """Yield the parts that `where` leaves out."""
+        return self._parts(~self._share_of(mask))
+
+    def without(self, index: np.ndarray) -> Iterator[SampleRange]:
+        """Yield the parts between these samples."""
+        return self._parts(~np.isin(np.arange(self.first, self.stop), index))
+
+    def _share_of(self, mask: np.ndarray) -> np.ndarray:
+        share = mask[self.first : self.stop]
+        return np.pad(share, (0, len(self) - len(share)))
+
+    def _parts(self, wanted: np.ndarray) -> Iterator[SampleRange]:
         edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).tolist()
         return (self[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
 
 
-def runs_of(origins: Iterable[Origin]) -> Iterator[Run]:
+def ranges_of(origins: Iterable[Origin]) -> Iterator[SampleRange]:
     first = 0
     for origin in origins:
         if origin.count:
-            yield Run(origin, range(origin.count), first)
+            yield SampleRange(origin, range(origin.count), first)
             first += origin.count
 
 
-def cut(runs: Iterable[Run], size: int) -> Iterator[Run]:
+def cut(runs: Iterable[SampleRange], size: int) -> Iterator[SampleRange]:
     """Cut runs at every multiple of `size`."""
     for run in runs:
         for start in range(-(run.first % size), len(run), size):
@@ -173,18 +189,3 @@ def check_size(what: str, shape: Iterable[int], item_bytes: int) -> None:
             f"{what} takes {size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB. "
             "Store many samples as .npy or HDF5, which may have any size, and make single ones smaller."
         )
-
-
-def printable(name: str) -> str:
-    """The name as valid Unicode, which a file's name need not be."""
-    return name.encode(errors="backslashreplace").decode()
-
-
-def abridged(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
-
-
-def reason(error: BaseException) -> str:
-    """Why a sample failed, in one line."""
-    text = printable(" ".join(str(error).split()))
-    return text if isinstance(error, Error) else f"{type(error).__name__}: {text[:300]}"

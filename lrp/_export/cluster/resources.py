@@ -4,21 +4,21 @@ import math
 import os
 
 from lrp._base.errors import Error, warn
-from lrp._export.arguments import Arguments
-from lrp._export.preparing import Say
+from lrp._export.options import ExportOptions
+from lrp._io.messages import Say
 
 Resources = dict[str, float]  # by Ray's names: CPU, GPU, and memory in bytes
 
 _CORES_PER_WORKER = 4  # where the user does not say how many workers there are
 
 
-def resources(nodes: list[Resources], arguments: Arguments, say: Say) -> tuple[int, Resources]:
+def resources(nodes: list[Resources], options: ExportOptions, say: Say) -> tuple[int, Resources]:
     """The number of workers, and what each asks for."""
-    asked = {"CPU": arguments.worker_cpus, "GPU": arguments.worker_gpus, "memory": arguments.worker_memory}
+    asked = {"CPU": options.worker_cpus, "GPU": options.worker_gpus, "memory": options.worker_memory}
     given = {kind: amount * (2**30 if kind == "memory" else 1) for kind, amount in asked.items() if amount is not None}
     if given.get("GPU") == 0:
         nodes = [node | {"GPU": 0} for node in nodes]
-    count = arguments.workers
+    count = options.workers
     if count is None and any(given.values()):
         count = max(1, _room(nodes, given))
         has_gpus = any(node.get("GPU") for node in nodes)
@@ -26,18 +26,18 @@ def resources(nodes: list[Resources], arguments: Arguments, say: Say) -> tuple[i
             count = min(count, _share(nodes, None)[0])
     count, cores, gpus = _share(nodes, count)
     # Workers that were cut down to fit the machines of the moment would never make an autoscaler add any.
-    if arguments.ray != "local":
+    if options.ray != "local":
         cores, gpus = (cores if gpus else max(1, cores)), math.ceil(gpus)
     each = {"CPU": cores, "GPU": gpus, "memory": 0} | given
     room = min(count, _room(nodes, each))
     workers = f"{count} worker{'s' * (count > 1)} with {_described(each)}{' each' * (count > 1)}"
-    if room < count and arguments.ray == "local":
+    if room < count and options.ray == "local":
         raise Error(f"This machine has {_described(nodes[0])}, which is too little for {workers}. Ask for less.")
     say(f"Ray: starting {workers}" + f"; {count - room} can start only once the cluster grows" * (room < count))
     return count, each
 
 
-def spare_gpus(arguments: Arguments, hide: bool) -> None:
+def spare_gpus(options: ExportOptions, hide: bool) -> None:
     """TensorFlow takes all of a GPU's memory at first use. A user's own process keeps its GPUs, and takes only some."""
     import tensorflow as tf
 
@@ -48,13 +48,13 @@ def spare_gpus(arguments: Arguments, hide: bool) -> None:
             if tf.config.get_logical_device_configuration(gpu) is None:  # else the user has set a limit
                 tf.config.experimental.set_memory_growth(gpu, True)
     except RuntimeError as error:  # TensorFlow has started already
-        if os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true" or arguments.worker_gpus == 0:
+        if os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true" or options.worker_gpus == 0:
             return
         problem = (
             "This process holds its GPUs' memory, which leaves none for Ray workers on this machine. "
             "Set TF_FORCE_GPU_ALLOW_GROWTH=true before TensorFlow starts, or use the command `lrp export`."
         )
-        if arguments.ray == "local":
+        if options.ray == "local":
             raise Error(problem) from error
         warn(problem)  # Another cluster may well have other GPUs.
 

@@ -1,20 +1,24 @@
-"""Giving stored maps back their references, their columns' names and their words."""
+"""Make a whole `Explanation` of stored maps, with their references, their columns' names and their words."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from lrp._base.nest import Nest
-from lrp._io.samples import texts
+from lrp._io.store import texts
 from lrp._results import Explanation
 
+DETAILS = ("base", "tokens", "target_name")  # the arrays of a store that `with_details` reads
 
-def in_own_terms(
-    bare: Explanation, features: list[str] | None, base: np.ndarray | None, tokens: np.ndarray | None
-) -> Explanation:
-    explanation = replace(bare, base=base, features=features)
-    if tokens is not None:
-        return texts.unpack(explanation, tokens)
+
+def with_details(bare: Explanation, features: list[str] | None, details: Mapping[str, np.ndarray]) -> Explanation:
+    """Add the columns' names to an explanation, and those of the `DETAILS` that its samples have."""
+    explanation = replace(bare, base=details.get("base"), features=features)
+    if "target_name" in details:
+        explanation = replace(explanation, target_names=texts.unpack_names(details["target_name"]))
+    if "tokens" in details:
+        return texts.unpack(explanation, details["tokens"])
     if features and isinstance(bare.relevance, dict):  # an input for each column
         return replace(explanation, relevance=_table(bare.relevance, features), inputs=_table(bare.inputs, features))
     if features and np.shape(bare.inputs) != np.shape(bare.relevance):  # texts, whose maps are over a vocabulary

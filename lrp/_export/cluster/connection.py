@@ -1,4 +1,4 @@
-"""Starting or joining a Ray cluster."""
+"""Start or join a Ray cluster."""
 
 from __future__ import annotations
 
@@ -13,33 +13,30 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unittest import mock
 
 import ray
 
 from lrp._base.errors import Error, UnfinishedError
-from lrp._export.arguments import Arguments
-from lrp._export.pool import WorkerPool
-from lrp._export.stream import Stream
-from lrp._export.worker import Parcel
-from lrp._io.samples.samples import reason
-
-if TYPE_CHECKING:
-    from lrp._export.preparing import Model, Say
+from lrp._export.analyzers import Model
+from lrp._export.cluster.parcel import Parcel
+from lrp._export.cluster.pool import WorkerPool
+from lrp._export.options import ExportOptions
+from lrp._export.pipeline import Pipeline
+from lrp._io.messages import Say, reason
 
 _init_quietly = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
 
 
 @contextmanager
-def connect(model: Model, stream: Stream, arguments: Arguments, say: Say) -> Iterator[WorkerPool]:
+def connect(model: Model, pipeline: Pipeline, options: ExportOptions, say: Say) -> Iterator[WorkerPool]:
     """Yield workers of which at least one has loaded the model. A connection that the user made is used and kept."""
     try:
-        parcel = ray.cloudpickle.dumps(Parcel.of(model, stream, arguments))
+        parcel = ray.cloudpickle.dumps(Parcel.of(model, pipeline, options))
     except Exception as error:
         raise Error(
             f"The job cannot be sent to the workers ({reason(error)}). Pass the model as a .keras file, and "
-            "`preprocess` as a function of a module."
+            "`preprocess` and `target` as functions that can be pickled."
         ) from error
     with ExitStack() as stack:
         if not ray.is_initialized():
@@ -48,30 +45,30 @@ def connect(model: Model, stream: Stream, arguments: Arguments, say: Say) -> Ite
             stack.callback(ray.shutdown)
             on_termination = signal.getsignal(signal.SIGTERM)
             try:
-                if arguments.ray == "local":
+                if options.ray == "local":
                     _start_local(stack.enter_context(tempfile.TemporaryDirectory(prefix="lrp-ray-")))
                 else:
-                    _init_quietly(arguments.ray)
+                    _init_quietly(options.ray)
             except Exception as error:
                 raise Error(
-                    f"Ray did not start at '{arguments.ray}' ({reason(error)}). Check the cluster with `ray status`."
+                    f"Ray did not start at '{options.ray}' ({reason(error)}). Check the cluster with `ray status`."
                 ) from error
             with suppress(ValueError, TypeError):  # Ray has replaced the handler, if this is the main thread
                 signal.signal(signal.SIGTERM, on_termination)
-        elif arguments.ray == "local":
+        elif options.ray == "local":
             raise Error("This process is connected to Ray already. Pass ray='auto' to use that cluster.")
         try:
-            pool = stack.enter_context(closing(WorkerPool(parcel, stream.example, arguments, say)))
+            pool = stack.enter_context(closing(WorkerPool(parcel, pipeline.example, options, say)))
             pool.wait_for_one()
             yield pool
         except ConnectionError as error:
-            if isinstance(error, BrokenPipeError) or "://" not in str(arguments.ray):
+            if isinstance(error, BrokenPipeError) or "://" not in str(options.ray):
                 raise
             raise UnfinishedError(f"A connection was lost ({reason(error)}). Run the same export again.") from error
 
 
 def _forget_token() -> None:
-    """Ray keeps the first token that it sees, which would not open the next cluster that this process uses."""
+    """Make Ray forget the first token that it saw, which would not open the next cluster that this process uses."""
     import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 

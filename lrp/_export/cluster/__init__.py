@@ -1,0 +1,1 @@
+"""This package shares an export among the workers of a Ray cluster."""
