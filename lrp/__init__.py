@@ -14,7 +14,7 @@ from lrp._base.version import __version__ as __version__
 if _TYPE_CHECKING:
     from lrp import concepts, metrics, plot, presets, rules, targets
     from lrp._engine.trace.registry import register
-    from lrp._explain import Analyzer, explain
+    from lrp._explain import Analyzer, explain, explain_similarity
     from lrp._export import export
     from lrp._io.models import load_model
     from lrp._io.store.maps import load
@@ -40,6 +40,7 @@ __all__ = [
     "UnsupportedError",
     "concepts",
     "explain",
+    "explain_similarity",
     "export",
     "load",
     "load_model",
@@ -59,6 +60,7 @@ _SUBMODULES = ("concepts", "metrics", "plot", "presets", "rules", "targets")
 _HOMES = {
     "Analyzer": "_explain",
     "explain": "_explain",
+    "explain_similarity": "_explain",
     "Explanation": "_results",
     "Ledger": "_results",
     "export": "_export",
@@ -72,7 +74,7 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name in _SUBMODULES:
         return _import_module(f"lrp.{name}")
-    if name in ("Analyzer", "explain", "load_model", "register"):
+    if name in ("Analyzer", "explain", "explain_similarity", "load_model", "register"):
         _import_module("lrp._base.backend").require_tensorflow()
     if name in _HOMES:
         globals()[name] = getattr(_import_module(f"lrp.{_HOMES[name]}"), name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -70,6 +71,12 @@ class Job:
         if given_references:
             references.check_rules(traces.choices, self.question)
         self.inputs, self.references = tokens.tokenised(self.traced, self._given, given_references, self.question)
+
+    def asking(self, objective: Objective, progress: bool | None) -> Job:
+        """Return the job for the same samples and references with another objective, which is in the model's terms."""
+        job = copy.copy(self)
+        job.question = replace(self.question, objective=objective, progress=progress)
+        return job
 
     def explanation(self, compute: Compute | None = None) -> Explanation:
         """Return the explanation of all samples. A method that LRP is compared with passes its own `compute`."""

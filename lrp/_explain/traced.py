@@ -45,6 +45,7 @@ class Traced:
         pools_rows: whether a larger batch than the traced one gives one output for all its rows.
         compiled: the function for each kind of question that has been asked.
         forward_passes: the function for each group of values that `evaluate_all` has been asked for.
+        passes_by_part: once a similarity has asked for it, `shares_of_parts` compiled, or None if it cannot be.
         sizes_that_fit: the batch size for each kind of batch that has run out of memory.
     """
 
@@ -58,6 +59,7 @@ class Traced:
     pools_rows: bool
     compiled: dict[Hashable, Compiled] = field(default_factory=dict)
     forward_passes: dict[tuple[Value, ...], ForwardPass] = field(default_factory=dict)
+    passes_by_part: list[Callable[..., Tensor] | None] = field(default_factory=list)
     sizes_that_fit: dict[object, int] = field(default_factory=dict)
 
     @property

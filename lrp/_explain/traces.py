@@ -144,7 +144,8 @@ def _with_rules(offers: list[_Offer], choices: Choices) -> _Offer | None:
         program = offers[0].traced.program.with_rules(choices.rules)
     except UnsupportedError:  # another attempt at tracing may suit these rules
         return None
-    return replace(offers[0], traced=replace(offers[0].traced, program=program, compiled={}), rules=rules)
+    traced = replace(offers[0].traced, program=program, compiled={}, passes_by_part=[])
+    return replace(offers[0], traced=traced, rules=rules)
 
 
 def _is_unchanged(traced: Traced, state: Fingerprint | None) -> bool:

@@ -4,5 +4,18 @@ from lrp._results.asked import Asked
 from lrp._results.explanation import Explanation, Span, asked_of, for_one_target
 from lrp._results.generation import Generation
 from lrp._results.ledger import Ledger, Row
+from lrp._results.similarity import Parts, Similarity, parts_of
 
-__all__ = ["Asked", "Explanation", "Generation", "Ledger", "Row", "Span", "asked_of", "for_one_target"]
+__all__ = [
+    "Asked",
+    "Explanation",
+    "Generation",
+    "Ledger",
+    "Parts",
+    "Row",
+    "Similarity",
+    "Span",
+    "asked_of",
+    "for_one_target",
+    "parts_of",
+]

@@ -96,9 +96,9 @@ def _misfit(output: OutputSpec, problem: str) -> Error:
     meaning = output.meaning
     if meaning.is_embedding:
         return Error(
-            f"The output is taken for an embedding, {meaning.reason}, so its coordinates are no classes. To explain "
-            "its similarity to another embedding, pass that one as weights=; target= explains one coordinate. If they "
-            'are classes, use head="multiclass".'
+            f"The output is taken for an embedding, {meaning.reason}, so its coordinates are no classes. To see why "
+            "two samples are alike, call lrp.explain_similarity(model, a, b). If you have only the other embedding, "
+            'pass it as weights=; target= explains one coordinate. If they are classes, use head="multiclass".'
         )
     if meaning.is_chosen:
         return Error(f"The output is {meaning.head}, {meaning.reason}, {problem}.")

@@ -21,6 +21,7 @@ from lrp.targets._weights import Weights
 
 IDS = "token_ids"
 MASK = "padding_mask"
+TOKEN_INPUTS = {IDS, MASK, "segment_ids"}  # each has a value for each token
 Encoded = dict[str, np.ndarray]  # the model's inputs, each as samples x tokens
 
 
@@ -77,7 +78,7 @@ def encode(preprocessor: keras.Layer, texts: Nest) -> Encoded:
         has_segments = isinstance(texts, tuple) and not isinstance(texts[0], str | bytes)
         x = tuple(map(_as_strings, texts)) if has_segments else _as_strings(texts)
         encoded = preprocessor.generate_preprocess(x) if is_language_model(preprocessor) else preprocessor(x)
-    if not isinstance(encoded, dict) or not {IDS} <= encoded.keys() <= {IDS, MASK, "segment_ids"}:
+    if not isinstance(encoded, dict) or not {IDS} <= encoded.keys() <= TOKEN_INPUTS:
         raise UnsupportedError(
             f"The model's {type(preprocessor).__name__} does not make one sequence of tokens of a text. Apply it "
             "yourself, and explain the token ids with preprocess=False."
