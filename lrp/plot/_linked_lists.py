@@ -10,10 +10,10 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._results import Explanation, Parts, Span
 from lrp._results.tables import as_table
-from lrp.plot._colours import ColourScale, robust_limit, text_colour_on
+from lrp.plot._colours import ColourScale, text_colour_on
 from lrp.plot._figure import PLAIN_TEXT
 from lrp.plot._labels import checked_names, printable, shortened, value_label
-from lrp.plot._links import draw_links, s_curves, strongest
+from lrp.plot._links import LinkScale, draw_links, s_curves, strongest
 
 _MOST_ROWS = 40  # of a longer list, only the entries with links are shown
 _ROW_INCHES = 0.25
@@ -75,27 +75,29 @@ def _spans_of_ids(ids: np.ndarray, tokens: TokenLookup | None) -> list[Span]:
 
 
 class LinkedLists:
-    """LinkedLists shows a's entries on the left and b's on the right, each shaded by its own relevance."""
+    """LinkedLists shows a's entries on the left and b's on the right, each shaded by its own relevance.
+
+    Attributes:
+        coloured: all values that the colour scale has to cover.
+    """
 
     def __init__(self, left: Entries, right: Entries, pairs: np.ndarray, top: int) -> None:
         by_entry = np.add.reduceat(np.add.reduceat(pairs, left.starts, axis=0), right.starts, axis=1)
         self.links = strongest(by_entry, top)
+        self.coloured = np.concatenate([self.links.relevance, left.relevance, right.relevance])
         self._left = _Column("a", left, abs(by_entry).sum(axis=1) > 0, self.links.of_a)
         self._right = _Column("b", right, abs(by_entry).sum(axis=0) > 0, self.links.of_b)
         self._rows = max(len(self._left.shown), len(self._right.shown))
         self._margin = _LETTER_INCHES * (2 + max(self._left.letters, self._right.letters))
         self.size = (_LINK_INCHES + 2 * self._margin, _ROW_INCHES * (self._rows + 1))
 
-    def draw(self, ax: Axes, scale: ColourScale) -> None:
-        relevance = np.concatenate([self._left.entries.relevance, self._right.entries.relevance])
-        shades = ColourScale(robust_limit(relevance, percentile=100), scale.cmap)
-        self._left.draw(ax, shades, x=-0.12, align="right")
-        self._right.draw(ax, shades, x=_LINK_INCHES + 0.12, align="left")
+    def draw(self, ax: Axes, scale: LinkScale) -> None:
+        self._left.draw(ax, scale.colours, x=-0.12, align="right")
+        self._right.draw(ax, scale.colours, x=_LINK_INCHES + 0.12, align="left")
         starts = self._left.ends_of(self.links.of_a, x=0)
         ends = self._right.ends_of(self.links.of_b, x=_LINK_INCHES)
         draw_links(ax, s_curves(starts, ends, axis=0), self.links.relevance, scale)
         ax.set(xlim=(-self._margin, _LINK_INCHES + self._margin), ylim=(self._rows - 0.5, -1.5))
-        ax.set_aspect(_ROW_INCHES, anchor="N")
         ax.set_axis_off()
 
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from lrp._base import nest
 from lrp._results import Explanation, Parts
-from lrp.plot._colours import ColourScale
 from lrp.plot._input_colours import stretched, true_colours
-from lrp.plot._links import arches, draw_links, s_curves, strongest
+from lrp.plot._links import LinkScale, arches, draw_links, s_curves, strongest
 
 _MOST_TRACES = 16  # a signal with more channels is drawn as a grey picture
 _VEIL = 0.45  # of white, over the patches that have no link
@@ -54,8 +53,9 @@ class LinkedSignals:
         self._upper = upper
         self._lower = lower
         self.links = strongest(pairs, top)
+        self.coloured = self.links.relevance
 
-    def draw(self, ax: Axes, scale: ColourScale) -> None:
+    def draw(self, ax: Axes, scale: LinkScale) -> None:
         together = stretched(np.nan_to_num(np.concatenate([self._upper.values, self._lower.values])), axis=0)
         upper_traces, lower_traces = np.split(together, [len(self._upper.values)])
         _draw_signal(ax, upper_traces, self._upper.corners(np.unique(self.links.of_a)), bottom=2)
@@ -92,12 +92,13 @@ class LinkedImages:
         self._left = left._replace(values=true_colours(np.nan_to_num(left.values), mean, std))
         self._right = right._replace(values=true_colours(np.nan_to_num(right.values), mean, std))
         self.links = strongest(pairs, top)
+        self.coloured = self.links.relevance
         self._offset = 1.15 * left.values.shape[1]
         self._width = self._offset + right.values.shape[1]
         self._height = max(len(left.values), len(right.values))
         self.size = (6.0, float(np.clip(6 * self._height / self._width, 1, 5)))
 
-    def draw(self, ax: Axes, scale: ColourScale) -> None:
+    def draw(self, ax: Axes, scale: LinkScale) -> None:
         _draw_image(ax, self._left, self.links.of_a, left=0)
         _draw_image(ax, self._right, self.links.of_b, left=self._offset)
         starts = self._left.centres(self.links.of_a)[:, ::-1]

@@ -10,7 +10,8 @@ from matplotlib.path import Path
 from lrp.plot._colours import ColourScale
 
 _FAINTEST = 0.03  # of the strongest link; a weaker one would be white
-_WIDEST = 5  # points
+_NARROWEST = 1  # points
+_WIDEST = 5.5
 
 
 class Links(NamedTuple):
@@ -30,14 +31,18 @@ def strongest(pairs: np.ndarray, top: int) -> Links:
     return Links(of_a, of_b, pairs[of_a, of_b])
 
 
-def draw_links(ax: Axes, curves: np.ndarray, relevance: np.ndarray, scale: ColourScale) -> None:
-    """Draw cubic Bézier curves, which are links x 4 control points x 2. Width and colour both show the relevance."""
+class LinkScale(NamedTuple):
+    """A LinkScale says how relevance becomes a link's colour, and which relevance makes the widest link."""
+
+    colours: ColourScale
+    widest: float
+
+
+def draw_links(ax: Axes, curves: np.ndarray, relevance: np.ndarray, scale: LinkScale) -> None:
+    """Draw cubic Bézier curves, which are links x 4 control points x 2."""
     codes = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
-    strengths = np.minimum(abs(relevance) / scale.limit, 1)
-    # The middle of the colour map is white, so even the weakest link starts a little way out.
-    colours = scale.colours(np.sign(relevance) * scale.limit * (0.25 + 0.75 * strengths))
-    for curve, colour, strength in zip(curves, colours, strengths, strict=True):
-        width = 0.3 + _WIDEST * strength
+    widths = _NARROWEST + (_WIDEST - _NARROWEST) * np.minimum(abs(relevance) / scale.widest, 1)
+    for curve, colour, width in zip(curves, scale.colours.colours(relevance), widths, strict=True):
         link = PathPatch(Path(curve, codes), fill=False, edgecolor=colour, linewidth=width, capstyle="round", zorder=3)
         ax.add_artist(link)
 

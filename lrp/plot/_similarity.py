@@ -20,10 +20,11 @@ from lrp.plot._colours import ColourScale, checked_colormap, robust_limit
 from lrp.plot._figure import PLAIN_TEXT, Canvas, SizeInInches, Title, figure_of
 from lrp.plot._linked_lists import LinkedLists, TokenLookup, entries_of
 from lrp.plot._linked_patches import LinkedImages, LinkedSignals, patched, seen_along
+from lrp.plot._links import LinkScale
 from lrp.plot._show import grid, maps_png
 
 _PAGE_WIDTH = 12.5  # inches
-_TITLE_HEIGHT = 0.45  # inches
+_TITLE_HEIGHT = 0.55  # inches
 _MEASURES = {"cosine": "cosine", "dot": "dot product"}
 # The options that only some kinds of sample take.
 _KINDS_BY_OPTION = {
@@ -98,14 +99,17 @@ def _draw(found: Similarity, options: _Options, use_pyplot: bool) -> Figure:
     if len(samples) < len(found):
         headings.append(f"The first {len(samples)} of {len(found)} samples")
 
+    # All panels share one scale, or the weak links of unlike samples would look like matches.
+    strongest_link = robust_limit(np.concatenate([each.links.relevance for each in pictures]), percentile=100)
+    peak = robust_limit(np.concatenate([each.coloured for each in pictures]), percentile=100)
+    scale = LinkScale(ColourScale(limit or peak, cmap), widest=limit or strongest_link)
+
     axes = _new_axes(canvas, pictures) if options.ax is None else _users_axes(options.ax, len(pictures))
     for ax, picture, title in zip(axes, pictures, titles, strict=True):
-        scale = ColourScale(limit or robust_limit(picture.links.relevance, percentile=100), cmap)
         picture.draw(ax, scale)
         ax.set_title(title, fontsize="medium", **PLAIN_TEXT)
     if canvas.wants_colour_bar:
-        is_clipped = limit is not None and any((abs(each.links.relevance) > limit).any() for each in pictures)
-        add_relevance_bar(axes, scale, is_clipped=is_clipped, is_shared=limit is not None)
+        add_relevance_bar(axes, scale.colours, is_clipped=peak > scale.colours.limit, is_shared=True)
     figure = figure_of(axes[0])
     if headings:
         figure.suptitle("\n".join(headings), **PLAIN_TEXT)
@@ -142,7 +146,7 @@ def _caption(sample: Similarity, options: _Options) -> str:
 
 def _new_axes(canvas: Canvas, pictures: list[_Picture]) -> list[Axes]:
     """Make a figure with as many panels in a row as fit on a page."""
-    width = max(3.4, *(picture.size[0] for picture in pictures))
+    width = max(3.7, *(picture.size[0] for picture in pictures))
     columns = min(len(pictures), max(1, int(_PAGE_WIDTH // width)))
     rows = math.ceil(len(pictures) / columns)
     columns = math.ceil(len(pictures) / rows)

@@ -27,7 +27,7 @@ def encoder(*last):
 @pytest.mark.parametrize("form", NORMS)
 def test_a_normalised_output_is_explained_by_its_similarity(form):
     analyzer = lrp.Analyzer(encoder(NORMS[form]()))
-    with pytest.raises(lrp.Error, match="embedding, as it is normalised.* weights="):
+    with pytest.raises(lrp.Error, match="embedding, as it is normalised.*explain_similarity.* weights="):
         analyzer.explain(X)
     assert_same(analyzer.explain(X, weights=[0.8, 0.6]).relevance, [[0.48, 0.48]])
     assert analyzer.explain(X, 0).head == "regression"

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.kinds import Kind
 from lrp._base.progress import progress_bar
 from lrp._base.tensors import Tensor
 from lrp._engine.plan.program import Program
@@ -95,33 +96,38 @@ def _unit_by_unit(side: Side, labels: list[np.ndarray], count: int) -> np.ndarra
 
 
 def _part_by_part(job: Job, labels: list[np.ndarray], count: int) -> np.ndarray | None:
-    """Return the shares from the gradient of the walk, or None where this way is closed.
+    """Return the shares from the gradient of the walk, or None where that cannot be had.
 
-    It needs a walk that has a gradient, and a model whose cells are the user's, unlike those of a resized image.
+    The model's cells must be the user's, unlike those of an image that a preprocessor has resized.
     """
     if len(labels) == 1:  # the one map of a text stands for all the inputs that its preprocessor has made
         labels = labels * len(job.inputs.arrays)
-    has_same_cells = [each.shape for each in labels] == [x.shape[1:] for x in job.inputs.arrays]
-    if job.program.runs_users_code or not has_same_cells:
+    if [each.shape for each in labels] != [x.shape[1:] for x in job.inputs.arrays]:
         return None
-    passes = job.traced.passes_by_part
-    if not passes:
-        passes.append(_compiled(job.program))
-    if passes[0] is None:
+    if not job.traced.passes_by_part:
+        job.traced.passes_by_part.append(_compiled(job.program))
+    function = job.traced.passes_by_part[0]
+    if function is None:
         return None
 
     size = batch_size.choose(job.traced, job.inputs, job.question)
     batches = []
     with progress_bar(len(job.inputs), "Pairing", job.question.progress) as advance:
         for samples, real in job.traced.filled_batches(len(job.inputs), size):
-            shares = passes[0](job.inputs.rows(samples), labels, count).numpy()
+            try:
+                shares = function(job.inputs.rows(samples), labels, count).numpy()
+            except tf.errors.OpError:  # the device has no kernel for a gradient, or too little memory
+                return None
             batches.append(shares.reshape(count, len(samples), -1)[:, :real].swapaxes(0, 1))
             advance(real)
     return np.concatenate(batches)
 
 
 def _compiled(program: Program) -> Callable[..., Tensor] | None:
-    """Return `shares_of_parts` for this program, or None if TensorFlow has no gradient for a step of its walk."""
+    """Return `shares_of_parts` for this program, or None if the gradient of its walk is not to be taken."""
+    # A user's code may read other values next time, and the gradient of a loop takes many seconds to build.
+    if program.runs_users_code or any(step.kind is Kind.RECURRENT for step in program.reached):
+        return None
     inputs = [tf.TensorSpec(value.shape, value.dtype) for value in program.graph.inputs]
     labels = [tf.TensorSpec(value.shape[1:], tf.int32) for value in program.graph.inputs]
 
@@ -131,6 +137,6 @@ def _compiled(program: Program) -> Callable[..., Tensor] | None:
 
     try:
         function.get_concrete_function()
-    except LookupError:
+    except LookupError:  # an operation has no gradient
         return None
     return function
