@@ -131,7 +131,8 @@ def _compiled_forward_pass(graph: Graph, wanted: tuple[Value, ...]) -> ForwardPa
         return [run[value] for value in wanted]
 
     specs = [tf.TensorSpec(value.shape, value.dtype) for value in graph.inputs]
-    return tf.function(forward, input_signature=specs, autograph=False)
+    # TensorFlow would take the first calls of several models' functions for one that is traced too often, and warn.
+    return tf.function(forward, autograph=False).get_concrete_function(*specs)
 
 
 def cannot_run(inputs: Inputs, error: BaseException | None) -> Error:

@@ -41,8 +41,11 @@ class LinkScale(NamedTuple):
 def draw_links(ax: Axes, curves: np.ndarray, relevance: np.ndarray, scale: LinkScale) -> None:
     """Draw cubic Bézier curves, which are links x 4 control points x 2."""
     codes = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
-    widths = _NARROWEST + (_WIDEST - _NARROWEST) * np.minimum(abs(relevance) / scale.widest, 1)
-    for curve, colour, width in zip(curves, scale.colours.colours(relevance), widths, strict=True):
+    strengths = np.minimum(abs(relevance) / scale.widest, 1)
+    widths = _NARROWEST + (_WIDEST - _NARROWEST) * strengths
+    colours = scale.colours.colours(relevance)
+    colours[:, 3] = np.minimum(0.3 + 3 * strengths, 1)  # a weak link is nearly white, and would shine on a dark image
+    for curve, colour, width in zip(curves, colours, widths, strict=True):
         link = PathPatch(Path(curve, codes), fill=False, edgecolor=colour, linewidth=width, capstyle="round", zorder=3)
         ax.add_artist(link)
 

@@ -153,7 +153,7 @@ def _new_axes(canvas: Canvas, pictures: list[_Picture]) -> list[Axes]:
     heights = [max(each.size[1] for each in pictures[row * columns : (row + 1) * columns]) for row in range(rows)]
     total_height = sum(heights) + rows * _TITLE_HEIGHT + COLOUR_BAR_HEIGHT * canvas.wants_colour_bar
     figure = canvas.new_figure((columns * (width + 0.15), total_height))
-    cells = figure.add_gridspec(rows, columns, height_ratios=heights)
+    cells = figure.add_gridspec(rows, columns, height_ratios=heights, wspace=0.1)
     return [figure.add_subplot(cells[place]) for place in range(len(pictures))]
 
 

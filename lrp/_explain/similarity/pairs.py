@@ -115,7 +115,7 @@ def _part_by_part(job: Job, labels: list[np.ndarray], count: int) -> np.ndarray 
     with progress_bar(len(job.inputs), "Pairing", job.question.progress) as advance:
         for samples, real in job.traced.filled_batches(len(job.inputs), size):
             try:
-                shares = function(job.inputs.rows(samples), labels, count).numpy()
+                shares = function(job.inputs.rows(samples), labels, tf.constant(count)).numpy()
             except tf.errors.OpError:  # the device has no kernel for a gradient, or too little memory
                 return None
             batches.append(shares.reshape(count, len(samples), -1)[:, :real].swapaxes(0, 1))
@@ -131,12 +131,8 @@ def _compiled(program: Program) -> Callable[..., Tensor] | None:
     inputs = [tf.TensorSpec(value.shape, value.dtype) for value in program.graph.inputs]
     labels = [tf.TensorSpec(value.shape[1:], tf.int32) for value in program.graph.inputs]
 
-    @tf.function(input_signature=[inputs, labels, tf.TensorSpec([], tf.int32)], autograph=False)
-    def function(inputs: list[Tensor], labels: list[Tensor], count: Tensor) -> Tensor:
-        return shares_of_parts(program, inputs, labels, count)
-
+    function = tf.function(lambda *tensors: shares_of_parts(program, *tensors), autograph=False)
     try:
-        function.get_concrete_function()
+        return function.get_concrete_function(inputs, labels, tf.TensorSpec([], tf.int32))
     except LookupError:  # an operation has no gradient
         return None
-    return function
