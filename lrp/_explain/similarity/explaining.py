@@ -138,7 +138,7 @@ def _about(arguments: str) -> Iterator[None]:
 
 
 def _check_partners(job_a: Job, job_b: Job) -> None:
-    """Check that both batches give one vector for each sample, and as many of them."""
+    """Check that both batches give one vector for each sample, and that they go together."""
     for job in (job_a, job_b):
         lengths = [length for length in job.output.shape[1:] if length != 1]
         if len(lengths) > 1 or None in lengths:
@@ -150,6 +150,13 @@ def _check_partners(job_a: Job, job_b: Job) -> None:
         raise Error(
             f"a and b have {len(job_a.inputs)} and {len(job_b.inputs)} samples, and each sample of a is compared with "
             "the one at its place in b. To compare one sample with several, repeat it."
+        )
+    columns_a = job_a.inputs.columns
+    columns_b = job_b.inputs.columns
+    if columns_a and columns_b and columns_a != columns_b:
+        raise Error(
+            f"a has the columns {columns_a} and b has {columns_b}, and the model reads them by their places. Give both "
+            "the same ones in the same order, as with b[a.columns]."
         )
     if job_a.output.shape != job_b.output.shape:
         raise Error(

@@ -75,9 +75,9 @@ def _add_up(shares: np.ndarray, side: Side, labels: list[np.ndarray]) -> bool:
     count = shares.shape[1]
     weights = side.weights.astype(shares.dtype)[..., None]
     missing = totals(relevance, labels, count) - (shares @ weights)[..., 0]
-    largest_term = (abs(shares) @ abs(weights)).max(axis=(1, 2))
-    largest_part = totals(nest.apply(abs, relevance), labels, count).max(axis=1)
-    is_close = abs(missing).max(axis=1) <= 1e-2 * largest_term + 1e-5 * largest_part
+    largest_term = (abs(shares) @ abs(weights)).max(axis=(1, 2), initial=0)
+    largest_part = totals(nest.apply(abs, relevance), labels, count).max(axis=1, initial=0)
+    is_close = abs(missing).max(axis=1, initial=0) <= 1e-2 * largest_term + 1e-5 * largest_part
     return bool(np.isfinite(shares).all() and is_close.all())
 
 

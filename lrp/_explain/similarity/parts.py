@@ -16,7 +16,7 @@ from lrp._engine.plan.program import Program
 from lrp._explain.adapters.text import IDS, TOKEN_INPUTS
 from lrp._explain.similarity.side import Side
 from lrp._results import Parts
-from lrp.plot._shapes import MAX_FEATURES, SPATIAL_AXES, guess_channel_axis, guess_kind, is_flat
+from lrp._results.shapes import MAX_FEATURES, guess_channel_axis, guess_kind, is_flat
 
 _MOST_PATCHES = 64  # of one sample, by default
 _KINDS_OF_GRID: dict[int, Literal["signal", "image", "volume"]] = {1: "signal", 2: "image", 3: "volume"}
@@ -144,7 +144,8 @@ def _axes_by_shape(shape: Shape) -> tuple[int, ...]:
     if len(shape) > 4:
         raise Error(f"Samples of shape {shape} are no signals, images or volumes. Give them at most four axes.")
     axes = list(range(len(shape)))
-    if len(shape) > SPATIAL_AXES[guess_kind(shape)]:
+    has_channels = _KINDS_OF_GRID.get(len(shape)) != guess_kind(shape)
+    if has_channels:
         del axes[guess_channel_axis(shape)]
     return tuple(axes)
 

@@ -10,7 +10,9 @@ from tests.support.tiny import assert_same, batch, chain, dense, noise, totals
 
 
 def test_each_feature_has_its_share_of_the_squared_distance():
-    found = lrp.explain_similarity(chain((3,), dense(np.diag([1, 2, 5]))), batch([3, 0, 9]), batch([0, 2, 9]), "distance")
+    found = lrp.explain_similarity(
+        chain((3,), dense(np.diag([1, 2, 5]))), batch([3, 0, 9]), batch([0, 2, 9]), "distance"
+    )
     assert found.pairs is None
     for side in found.a, found.b:
         assert_same(side.score, [5])

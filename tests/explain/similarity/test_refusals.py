@@ -37,6 +37,12 @@ def test_the_output_must_be_one_vector():
     assert_same(lrp.explain_similarity(model, a, a, output="pooled").pairs.sum(axis=(1, 2)), [1])
 
 
+def test_tables_whose_columns_are_in_another_order_are_refused():
+    table = pytest.importorskip("pandas").DataFrame(X, columns=["age", "pay"])
+    with pytest.raises(lrp.Error, match="in the same order"):
+        lrp.explain_similarity(chain((2,), dense(np.eye(2))), table, table[["pay", "age"]])
+
+
 def test_words_have_no_patches():
     with pytest.raises(lrp.Error, match="Leave patch= out"):
         lrp.explain_similarity(bag_of_meanings(), "cat", "cat", patch=2)

@@ -14,5 +14,3 @@ def bag_of_meanings(**options):
     words = layers.TextVectorization(vocabulary=WORDS, **options)
     embedding = layers.Embedding(7, 8, mask_zero=True, weights=[table])
     return chain((), words, embedding, layers.GlobalAveragePooling1D(), dtype="string")
-
-
