@@ -27,6 +27,11 @@ def gradient_shares(model, x):
     return np.stack([x * tape.gradient(unit, x) for unit in units], axis=1).astype("float64")
 
 
+def maps_of_units(model, x, rules=None):
+    by_unit = lrp.Analyzer(model, rules).explain_classes(x, range(model.output_shape[1]))
+    return np.stack([explanation.relevance for explanation in by_unit.values()], axis=1)
+
+
 def paired(of_a, of_b):
     """The pairs of two arrays that are samples x units x parts."""
     return np.array([np.tensordot(a, b, (0, 0)) for a, b in zip(of_a, of_b, strict=True)])
@@ -104,7 +109,7 @@ def attention(x):
 FAMILIES = {
     "pictures": ((8, 8, 3), lambda: [layers.Conv2D(4, 3, activation="relu"), layers.MaxPooling2D(), layers.Flatten()]),
     "attention": ((8, 4), lambda: [attention, layers.GlobalAveragePooling1D()]),
-    "recurrent": ((8, 2), lambda: [layers.LSTM(4)]),
+    "recurrent": ((5, 2), lambda: [layers.GRU(4)]),
 }
 
 
@@ -116,9 +121,7 @@ def test_the_default_rules_pair_the_maps_of_single_units(family, request):
     shape, body = FAMILIES[family]
     model = randomize(chain(shape, *body(), layers.Dense(5), layers.UnitNormalization()))
     a, b = np.split(noise(4, *shape), 2)
-    analyzer = lrp.Analyzer(model)
-    maps = [np.stack([each.relevance for each in analyzer.explain_classes(x, range(5)).values()], 1) for x in (a, b)]
-    expected = paired(*(in_patches(each, 4, range(len(shape) - 1)) for each in maps))
+    expected = paired(*(in_patches(maps_of_units(model, x), 4, range(len(shape) - 1)) for x in (a, b)))
     assert_same(lrp.explain_similarity(model, a, b, patch=4).pairs, expected, 1e-3)
 
 
@@ -231,8 +234,7 @@ def test_a_rule_that_is_not_linear_in_the_relevance_is_refused():
 
 @THOROUGH
 def test_a_walk_without_a_gradient_goes_unit_by_unit():
-    resize = layers.Resizing(3, 3)
-    model = chain((4, 4, 1), resize, layers.Flatten(), layers.Dense(6, use_bias=False))
+    model = chain((4, 4, 1), layers.Resizing(3, 3), layers.Flatten(), layers.Dense(6))
     a, b = np.split(noise(2, 4, 4, 1), 2)
-    expected = paired(*(in_patches(gradient_shares(model, x), 2, (0, 1)) for x in (a, b)))
+    expected = paired(*(in_patches(maps_of_units(model, x, Z), 2, (0, 1)) for x in (a, b)))
     assert_same(lrp.explain_similarity(model, a, b, "dot", Z, patch=2).pairs, expected)
