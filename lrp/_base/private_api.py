@@ -88,6 +88,11 @@ def body_of(call: tf.Operation) -> tf.Graph:
     return call.graph._get_function(call.get_attr("f").name).graph
 
 
+def condition_and_body_of(loop: tf.Operation) -> tuple[tf.Graph, tf.Graph] | None:
+    """Return the two graphs of a loop that was traced in this process, and None for any other operation."""
+    return (loop._cond_graph, loop._body_graph) if hasattr(loop, "_body_graph") else None
+
+
 def attached(model: keras.Layer) -> dict[str, Any]:
     """Return a dict for things that refer to the model and must die with it. Keras does not copy or save it."""
     return vars(model._tracker).setdefault("lrp", {})

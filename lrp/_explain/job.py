@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from lrp._base import nest
 from lrp._base.errors import Error, warn
 from lrp._base.nest import Nest
 from lrp._base.tensors import relevance_dtype
+from lrp._engine.plan.detector_outputs import ScoresOfDetector
 from lrp._engine.propagate import Extras
 from lrp._engine.result import Result
 from lrp._engine.trace.last_step import WithLastStep
-from lrp._explain import batch_size, input_checks, inputs, last_steps, positions, references, shifts, tokens
+from lrp._explain import batch_size, detections, input_checks, inputs, last_steps, positions, references, shifts, tokens
 from lrp._explain.adapters import adapt
 from lrp._explain.batches import Batches, Compute
 from lrp._explain.gathering import gather
@@ -25,6 +27,7 @@ from lrp._explain.traces import Traces
 from lrp._explain.vocabulary import vocabulary_of, with_token_ids
 from lrp._results import Asked, Explanation, Ledger
 from lrp.targets._classes import Class, with_target
+from lrp.targets._detection import AboutDetection, Detection
 from lrp.targets._last_step import LastStep
 from lrp.targets._objective import Objective, unplaced
 from lrp.targets._outputs import OutputSpec
@@ -47,6 +50,9 @@ class Job:
         self._jit_compile = jit_compile
         self._adapted = adapt(traces.model, x, question, preprocess)
         self.question = self._adapted.question
+        is_about_detection = isinstance(self.question.objective, AboutDetection)
+        if is_about_detection:
+            traces = traces.with_decoding()
         if self._adapted.border is not None:
             traces = traces.with_border(self._adapted.border)
 
@@ -57,6 +63,8 @@ class Job:
         if self._last_step:
             self.with_last_step = last_steps.model_with(traces.model, self._last_step, self.question.output)
             self.traced = traces.with_last_step(self.with_last_step).get(self._given, output=None)
+        elif is_about_detection:
+            self.traced = traces.get(self._given, ScoresOfDetector(self.question.output))
         else:
             self.traced = traces.get(self._given, self.question.output)
         self.program = self.traced.program
@@ -121,7 +129,8 @@ class Job:
 
     def fitted_objective(self, classes: np.ndarray | None = None) -> Objective:
         """Return the objective, checked against the model and with a row for each sample."""
-        objective = input_checks.fitted(self.question.objective, self.output, classes)
+        asked = self._found.objective if self._found else self.question.objective
+        objective = input_checks.fitted(asked, self.output, classes)
         input_checks.check_question(self.program, objective, len(self.inputs))
         if objective.runs_users_code:
             input_checks.check_samples_are_apart(objective, self.output)
@@ -129,11 +138,22 @@ class Job:
             return replace(objective, position=self.position())
         return objective
 
+    @cached_property
+    def _found(self) -> detections.Found | None:
+        """The detection of each sample, if the question is about one that has yet to be found."""
+        asked = self.question.objective
+        if not isinstance(asked, Detection):
+            return None
+        size = batch_size.choose(self.traced, self.inputs, self.question)
+        return detections.find(self.traced, self.inputs, asked, self._adapted.border, size)
+
     def _batches(self, classes: np.ndarray | None = None) -> Batches:
         question = replace(self.question, objective=self.fitted_objective(classes))
         for assumption in self.program.assumptions:
             if assumption.warns:
                 warn(assumption.text)
+        if self._found and isinstance(self.question.objective, Detection):
+            detections.warn_of_missing(self.question.objective, self._found.detections)
         return Batches(self.traced, self.inputs, self.references, question, self.output, classes)
 
     def _run(
@@ -181,6 +201,8 @@ class Job:
                 self.question.output, self._last_step or batches.question.objective, self._adapted.is_preprocessed
             ),
         )
+        if self._found:
+            explanation = detections.attached(explanation, self._found.detections)
         if self.program.cuts and len(self.inputs.arrays) == 1:
             return tokens.with_words(self.program, self._given, self.inputs, explanation)
         return self._adapted.restore(explanation)

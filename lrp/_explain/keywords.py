@@ -10,6 +10,7 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor
 from lrp.targets._classes import PREDICTED, Class, Contrast
+from lrp.targets._detection import AboutDetection
 from lrp.targets._last_step import FunctionOfOutputs, LastStep
 from lrp.targets._objective import Objective
 from lrp.targets._position import AtPosition
@@ -39,7 +40,7 @@ def objective_of(
         raise Error(f"target is {name} itself. Call it: target={name}().")
     if callable(target) and not isinstance(target, Objective):
         target = FunctionOfOutputs(target)
-    if isinstance(target, LastStep) and (contrast or position is not None or region is not None):
+    if isinstance(target, LastStep | AboutDetection) and (contrast or position is not None or region is not None):
         raise Error("This target is one number for each sample. Leave out contrast=, position= and region=.")
     if isinstance(target, Objective):
         if contrast or region is not None:

@@ -12,13 +12,14 @@ import tensorflow as tf
 
 from lrp._base import nest, private_api
 from lrp._base.errors import UnsupportedError
-from lrp._engine.plan.build import Choices
+from lrp._engine.plan.build import Choices, WantedOutput
 from lrp._engine.plan.selectors import identity
 from lrp._engine.trace.fingerprint import Fingerprint, fingerprint
 from lrp._engine.trace.known import is_built_in
 from lrp._engine.trace.last_step import WithLastStep
 from lrp._engine.trace.whole_graphs import AS_ONE_SAMPLE
 from lrp._explain.adapters.border import Border
+from lrp._explain.adapters.decoded import decoded
 from lrp._explain.inputs import Inputs
 from lrp._explain.traced import Traced
 from lrp._explain.tracing import Attempt, Tracer, attempts
@@ -36,18 +37,25 @@ class Traces:
         self.choices = choices
         self._users_model = model if users_model is None else users_model
         self._traced: list[Traced] = []
-        self._wrapped: dict[Border | WithLastStep, Traces] = {}
+        self._wrapped: dict[Border | keras.Layer, Traces] = {}
 
     def with_border(self, border: Border) -> Traces:
         """Return the traces of the same model with a step in front that pads its images."""
         return self._of_wrapper(border, lambda: Traces(border.around(self.model), self.choices, self._users_model))
+
+    def with_decoding(self) -> Traces:
+        """Return the traces of a keras-hub detector with the decoding of its `predict`. Any other model has none."""
+        model = decoded(self.model)
+        if model is None:
+            return self
+        return self._of_wrapper(model, lambda: Traces(model, self.choices, self._users_model))
 
     def with_last_step(self, model: WithLastStep) -> Traces:
         """Return the traces of the same model with a last step, whose one output is explained as it is."""
         choices = replace(self.choices, head="regression")
         return self._of_wrapper(model, lambda: Traces(model, choices, self._users_model))
 
-    def _of_wrapper(self, key: Border | WithLastStep, make: Callable[[], Traces]) -> Traces:
+    def _of_wrapper(self, key: Border | keras.Layer, make: Callable[[], Traces]) -> Traces:
         with _TRACING:
             if key not in self._wrapped:
                 if len(self._wrapped) == _MOST_TRACES:
@@ -55,7 +63,7 @@ class Traces:
                 self._wrapped[key] = make()
             return self._wrapped[key]
 
-    def get(self, inputs: Inputs, output: str | int | None) -> Traced:
+    def get(self, inputs: Inputs, output: WantedOutput) -> Traced:
         """Return a trace of the model as it is now, for inputs like these."""
         traced = self._current(inputs, output)
         if traced.pools_rows and len(inputs) > 1:
@@ -65,7 +73,7 @@ class Traces:
             )
         return traced
 
-    def _current(self, inputs: Inputs, output: str | int | None) -> Traced:
+    def _current(self, inputs: Inputs, output: WantedOutput) -> Traced:
         choices = self.choices
         if inputs.all_data and choices.masks is None:
             choices = replace(choices, masks=())

@@ -13,7 +13,7 @@ import tensorflow as tf
 from lrp._base import nest, private_api
 from lrp._base.errors import Error, summary
 from lrp._engine.graph.graph import Call
-from lrp._engine.plan.build import Choices, build
+from lrp._engine.plan.build import Choices, WantedOutput, build
 from lrp._engine.plan.meaning import meaning_of
 from lrp._engine.trace.check import PooledRowsError, ShapeError, call_eagerly, fewest_samples
 from lrp._engine.trace.fingerprint import fingerprint
@@ -97,7 +97,7 @@ class Tracer:
     model: keras.Layer
     users_model: keras.Layer
     choices: Choices
-    output: str | int | None
+    output: WantedOutput
     key: Hashable
 
     def trace(self, inputs: Inputs, usual: list[Attempt]) -> Traced:

@@ -13,6 +13,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results.asked import Asked
+from lrp._results.detections import Detections
 from lrp._results.fourier import difference, spectrum, time_first
 from lrp._results.tables import as_table, is_column, optional
 
@@ -48,6 +49,7 @@ class Explanation:
         tokens: for raw text, each sample's tokens. `relevance` then has a value for each, and zeros for padding.
         frequencies, times: after `in_frequency`, each bin in hertz, and the middle of each window in seconds.
         target_names: for a language model, the text of each sample's explained token.
+        detection: for `lrp.targets.detection`, each sample's `box`, `corners` and `confidence`, and if it was `found`.
     """
 
     relevance: Nest
@@ -64,6 +66,7 @@ class Explanation:
     frequencies: np.ndarray | None = None
     times: np.ndarray | None = None
     target_names: Sequence[str] | None = None
+    detection: Detections | None = None
     _spans: Sequence[Sequence[Span]] | None = None  # which tokens make each word
     _against: str = ""  # "background", or "mean" where the model shifts its input; then R / x is no weight
     _asked: Asked | None = None  # unknown for maps that were stored or made by another tool
@@ -88,6 +91,7 @@ class Explanation:
             index=pick(self.index),
             tokens=self.tokens and [self.tokens[row] for row in rows],
             target_names=self.target_names and [self.target_names[row] for row in rows],
+            detection=None if self.detection is None else self.detection.of_rows(rows),
             _spans=self._spans and [self._spans[row] for row in rows],
             _asked=None if self._asked is None else self._asked.of_rows(rows),
         )

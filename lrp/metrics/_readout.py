@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results import Explanation, asked_of
+from lrp.metrics._detections import fixed_detection, logit_function
 from lrp.metrics._fixing import FixedWeights, fixed_objective, read_the_same
 from lrp.metrics._objectives import explained_objective, is_about_a_class, is_contrast
 from lrp.metrics._subject import Subject
+from lrp.targets._detection import DetectionAt
 from lrp.targets._last_step import LastStep
-from lrp.targets._objective import unplaced
+from lrp.targets._objective import Objective, unplaced
 from lrp.targets._outputs import OutputSpec
 from lrp.targets._position import AtPosition
 from lrp.targets._region import Region
@@ -43,15 +45,24 @@ class Readout:
         if classes is not None and not subject.is_about_a_class:
             raise Error("The maps are about `weights` or an objective, and not about a class. Leave `target` out.")
         self._subject = subject
-        self._forward = subject.forward()
+        self._detection = fixed_detection(subject)
+        if self._detection:
+            self._forward = logit_function(subject, self._detection)
+        else:
+            forward = subject.forward()
+            self._forward = lambda x, rows: forward(x)
 
         first_rows, *later_batches = subject.batches()
-        first = self._forward(subject.rows(first_rows))
+        first = self._forward(subject.rows(first_rows), first_rows)
         self._output = OutputSpec((subject.samples, *first.shape[1:]), subject.class_axis(first.ndim))
-        self._objective = fixed_objective(subject, self._output)
+        self._objective: Objective
+        if self._detection:
+            self._objective = FixedWeights(np.ones((subject.samples, 1)), self._detection.label)
+        else:
+            self._objective = fixed_objective(subject, self._output)
         asked = unplaced(self._objective)
         self._weights = asked if isinstance(asked, FixedWeights) else None
-        later = [self._arranged(self._forward(subject.rows(rows)), rows) for rows in later_batches]
+        later = [self._arranged(self._forward(subject.rows(rows), rows), rows) for rows in later_batches]
         self.outputs = np.concatenate([self._arranged(first, first_rows), *later])
         self.units = self.outputs.shape[-1]
 
@@ -74,13 +85,15 @@ class Readout:
 
     def __call__(self, x: Nest, rows: np.ndarray) -> np.ndarray:
         """Return the values of a batch whose samples are changed copies of the original samples `rows`."""
-        return self._values(self._arranged(self._forward(x), rows), rows)
+        return self._values(self._arranged(self._forward(x, rows), rows), rows)
 
     @property
     def measure(self) -> str:
         """What the values are, in words."""
         if self._subject.last_step:
             return "value of the target"
+        if self._detection:
+            return "confidence of the detection" if self._applies_softmax else "logit of the detection"
         if self._weights is not None:
             return "weighted output"
         is_probability = self._applies_softmax or self._sums_to_one
@@ -89,6 +102,8 @@ class Readout:
 
     def held_fixed(self, subject: Subject) -> Subject:
         """Return the subject with the region or the weights that are read here, for another class or other kernels."""
+        if self._detection:
+            return replace(subject, objective=self._detection)
         if isinstance(self._objective, Region):
             return replace(subject, objective=replace(self._objective, mask=self._region))
         if self._weights is None or subject.last_step:
@@ -111,6 +126,10 @@ class Readout:
         if objective is not None and step is not None:
             is_same = isinstance(objective, LastStep) and step.is_same_step(objective)
         elif isinstance(objective, LastStep):
+            is_same = False
+        elif isinstance(objective, DetectionAt):
+            is_same = self._detection is not None and np.array_equal(objective.cell, self._detection.cell)
+        elif objective is not None and self._detection:
             is_same = False
         elif objective is not None and subject.is_keras:
             if objective is not self._subject.objective:
@@ -184,7 +203,7 @@ class Readout:
 
     def _gives_probabilities(self) -> bool:
         """Tell whether the model does. Logits may lie between 0 and 1 by chance, which only its graph can show."""
-        if not self._is_bounded:
+        if not self._is_bounded or self._detection:
             return False
         if self._sums_to_one:
             return True

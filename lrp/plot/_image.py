@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 from lrp.plot._colours import ColourScale, robust_limit
+from lrp.plot._detection import draw_box
 from lrp.plot._input_colours import true_colours
 from lrp.plot._picture import SampleMap, SamplePicture
 from lrp.plot._shapes import channels_last
@@ -32,6 +33,7 @@ class ImagePicture(SamplePicture):
             self.colours = true_colours(image, mean, std)
         elif overlay:
             raise Error("An overlay needs the inputs, which this explanation does not hold. Leave out `overlay`.")
+        self.sample = sample
         self.overlay = overlay
         self.has_input_panel = self.colours is not None
         self.limit = robust_limit(self.relevance)
@@ -48,11 +50,15 @@ class ImagePicture(SamplePicture):
             ax.imshow(self.colours.mean(-1), cmap="gray", vmin=-0.6, vmax=1, aspect=self.aspect)
             opacity = scale.opacity(self.relevance)
         ax.imshow(self.relevance, alpha=opacity, aspect=self.aspect, **scale.keywords)
-        _outline(ax)
+        self._finish(ax)
 
     def draw_input(self, ax: Axes) -> None:
         ax.imshow(np.asarray(self.colours), aspect=self.aspect)
+        self._finish(ax)
+
+    def _finish(self, ax: Axes) -> None:
         _outline(ax)
+        draw_box(ax, self.sample.explanation, self.sample.index, *self.relevance.shape)
 
 
 def _outline(ax: Axes) -> None:

@@ -11,6 +11,7 @@ from lrp._base.errors import Error
 from lrp._base.options import checked_positive
 from lrp._results import Explanation
 from lrp.plot._colours import ColourScale, checked_colormap
+from lrp.plot._detection import detection_caption
 from lrp.plot._inputs import InputMaps, has_strings, inputs_of
 from lrp.plot._kinds import check_options, common_kind, guess_input_kind, make_picture
 from lrp.plot._labels import ClassNames, HeadingKey, target_name
@@ -152,6 +153,8 @@ class _PanelMaker:
 
     def _sample_caption(self, explanation: Explanation, index: int) -> str:
         """Return a caption such as "target 3, score 2.5, base 0.1", with those parts that are known."""
+        if explanation.detection is not None:
+            return detection_caption(explanation, index, self.class_names)
         target = int(explanation.target[index])
         score = float(explanation.score[index])
         # A regression with one unit has no class, and its target is always 0.

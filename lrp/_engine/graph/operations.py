@@ -279,6 +279,13 @@ class Fourier(FixedLinear):
         return True
 
 
+@dataclass(frozen=True, eq=False)
+class CombinedSuppression(Operation, covers="CombinedNonMaxSuppression"):
+    """This suppression reads boxes and scores, and makes the kept boxes, scores and classes, and their count."""
+
+    clip_boxes: bool = True
+
+
 IDENTITY = Identity("Identity", lambda x: [x])
 
 

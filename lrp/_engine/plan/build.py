@@ -14,13 +14,15 @@ from lrp._engine.graph.graph import Graph, Value
 from lrp._engine.graph.operations import Fill
 from lrp._engine.graph.run import Run
 from lrp._engine.plan.assumptions import about_checks, about_training, paths_of
+from lrp._engine.plan.detector import find_detector
+from lrp._engine.plan.detector_outputs import ScoresOfDetector, detector_outputs
 from lrp._engine.plan.footprint import Footprint
 from lrp._engine.plan.outline import outline
 from lrp._engine.plan.outputs import choose_output, identify_output
 from lrp._engine.plan.program import Program, assign_rules, want_parts_joined
 from lrp._engine.plan.selectors import RuleTable
 from lrp._engine.rewrite import rewrite
-from lrp._engine.rewrite.head import channel_axis
+from lrp._engine.rewrite.head import channel_axis, strip_head
 from lrp._engine.rewrite.patches import recognise_patches
 from lrp._engine.rewrite.split_norms import join_split_norms
 from lrp._engine.steps.find import find_steps
@@ -28,12 +30,16 @@ from lrp._engine.steps.preprocessing import shifts_input
 from lrp._engine.steps.roles import is_probability
 from lrp._engine.steps.search import Search
 from lrp._engine.steps.step import Step, Unsupported
+from lrp._engine.trace import control_flow
 from lrp._engine.trace.check import ShapeError, Unchecked, check, fewest_samples
 from lrp._engine.trace.padding import PaddingMask, of_output
 from lrp._engine.trace.record import Trace
 from lrp._engine.trace.refusals import Refusal, refused, unsupported
 from lrp._engine.trace.samples import is_hand_written, reorders_samples, values_in_order
 from lrp._engine.trace.vectorising import Cut, cut_off
+
+# The name or index of the explained output, or what stands for it.
+WantedOutput = str | int | ScoresOfDetector | None
 
 
 @dataclass(frozen=True)
@@ -61,19 +67,28 @@ class _TrialRun(NamedTuple):
     failure: tf.errors.OpError | None = None
 
 
-def build(trace: Trace, output: str | int | None, choices: Choices, sample: list[np.ndarray], copies: int) -> Program:
+def build(trace: Trace, output: WantedOutput, choices: Choices, sample: list[np.ndarray], copies: int) -> Program:
     """Make the program that explains one output of a traced model, or raise an error that lists all that prevents it.
 
     `sample` has one sample of each input, and the trace takes batches of `copies` samples, or of any size if 0. The
     program has no rules yet, since they depend on what its output is taken for.
     """
-    as_traced = replace(trace.graph, outputs=(choose_output(trace, output),))
+    if isinstance(output, ScoresOfDetector):
+        of_detector = detector_outputs(trace, output.output)
+        as_traced = replace(trace.graph, outputs=of_detector.values)
+    else:
+        of_detector = None
+        as_traced = replace(trace.graph, outputs=(choose_output(trace, output),))
     trial = _run_and_check(trace, as_traced, sample, copies)
     graph, cuts = _cut_off_text_vectorisation(as_traced, trial.example)
 
     joins_parts = want_parts_joined(choices.rules)
     with without_tf32():  # experiments on the sample choose the steps, which must not depend on the device
-        graph = rewrite(graph, trial.example, keep_head=choices.head == "regression")
+        graph = rewrite(graph, trial.example, keep_head=choices.head == "regression" or of_detector is not None)
+        detector = None
+        if of_detector and trial.example:
+            detector = find_detector(graph, of_detector, trial.example)
+            graph = strip_head(replace(graph, outputs=(detector.all_scores,)), trial.example, through_products=True)
         joined_graph, has_parts = _join_parts(graph, trial.example)
         if joins_parts:
             graph = joined_graph
@@ -105,12 +120,16 @@ def build(trace: Trace, output: str | int | None, choices: Choices, sample: list
         shifts_input=any(shifts_input(graph, step) for step in steps),
         cuts=cuts,
         joins_parts=joins_parts if has_parts else None,
+        detector=detector,
     )
 
 
 def _run_and_check(trace: Trace, graph: Graph, sample: list[np.ndarray], copies: int) -> _TrialRun:
     """Run the graph on copies of the sample and check it, unless the tracer has refused some of it already."""
-    refusals = refused(graph.nodes())
+    in_the_way = control_flow.on_way_of_signals(graph)
+    refusals = refused([*graph.nodes(), *map(control_flow.as_refused, in_the_way)])
+    if not copies and any(map(control_flow.may_loop_over_samples, in_the_way)):
+        raise ShapeError(unsupported(refusals))  # for a batch of one, the loop is opened
     _check_ranks_are_known(graph, refusals)
     if refusals:
         return _TrialRun(example=None, refusals=refusals)

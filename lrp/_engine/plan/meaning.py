@@ -25,6 +25,9 @@ _HUB_TASKS = {"ImageClassifier", "TextClassifier", "AudioClassifier", "CausalLM"
 
 
 def meaning_of(program: Program, model: keras.Layer, chosen_head: str | None) -> Meaning:
+    if program.detector is not None:
+        has_softmax = program.graph.head is not None and program.graph.head.function == "softmax"
+        return Meaning("multiclass" if has_softmax else "multilabel", "as target= is a detection", is_chosen=True)
     return _as_chosen(program, chosen_head) if chosen_head else _from_model(program, model)
 
 

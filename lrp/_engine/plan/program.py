@@ -12,6 +12,7 @@ from lrp._engine.graph.graph import Call, Graph, Value
 from lrp._engine.graph.primitives import Input, Recurrent, Registered
 from lrp._engine.plan.assignment import WinningEntry, has_start, row_with_rule, start_row, winning_entries
 from lrp._engine.plan.assumptions import Assumption, about_inputs, about_signs, one_sided_top
+from lrp._engine.plan.detector import Detector
 from lrp._engine.plan.footprint import Footprint
 from lrp._engine.plan.outline import PlannedSteps
 from lrp._engine.plan.outputs import ChosenOutput
@@ -50,6 +51,7 @@ class Program:
         shifts_input: whether the model's own preprocessing shifts its input.
         cuts: by their places, the inputs whose strings become tokens before the graph begins.
         joins_parts: whether the steps were found as for rules with a `Start`; None if that changes none of them.
+        detector: the boxes and scores that the model returns, if the graph ends at the logits of their anchors.
         meaning: what the output's units are taken for.
         rows: each step with its row and its rule, in the order in which the model ran.
         winners: the entry of a table that gave each step its rule. A step with the default of its kind has none.
@@ -74,6 +76,7 @@ class Program:
     shifts_input: bool
     cuts: Mapping[int, Cut]
     joins_parts: bool | None
+    detector: Detector | None = None
     meaning: Meaning = Meaning()
     rows: PlannedSteps = field(default_factory=dict)
     winners: Mapping[Step, WinningEntry] = field(default_factory=dict)
@@ -93,7 +96,7 @@ class Program:
         is_rivals = is_classes and meaning.head == "multiclass" and not is_mixed and not self.is_probability
         lengths = self.graph.output.shape.as_list()
         has_positions = any(length != 1 for axis, length in enumerate(lengths) if axis not in (0, self.class_axis))
-        output = Output(is_classes, is_rivals, has_positions)
+        output = Output(is_classes, is_rivals, has_positions or self.detector is not None)
         rows = {step: replace(row, model=row.model._replace(output=output)) for step, row in self.outline.items()}
         return replace(self, outline=rows, meaning=meaning)
 

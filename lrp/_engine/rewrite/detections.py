@@ -1,25 +1,45 @@
 """Lead each score that survives non-max suppression back to the box that it came from.
 
 `combined_non_max_suppression` copies the scores that it keeps, but does not say from where. This pass finds that out.
+A soft suppression also lowers the scores, which is taken for a constant factor. The other forms return only indices.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor
+from lrp._base.tensors import Tensor, divide
 from lrp._engine.graph.graph import Graph, Level, Node, Primitive, Value
-from lrp._engine.graph.operations import Operation, Padding
+from lrp._engine.graph.operations import CombinedSuppression, Move, Operation, Padding, Scaling
 from lrp._engine.graph.run import Run
 
 
 def follow_detections(graph: Graph, example: Run | None) -> Graph:
     """Make the kept scores in two steps: find their places among all scores, and copy them from there."""
-    return graph.rewritten(_follow)
+    return graph.rewritten(_follow_combined).rewritten(_follow_soft)
 
 
-def _follow(graph: Graph, node: Node) -> list[Node]:
-    if node.op.name != "CombinedNonMaxSuppression":
+def _follow_soft(graph: Graph, node: Node) -> list[Node]:
+    if node.op.name != "NonMaxSuppressionV5" or not node.inputs[1].live:
+        return []
+    scores = node.inputs[1]
+    indices, kept_scores, _ = node.outputs
+    copy = node.beside(Move("Detections", lambda x, at: [tf.gather(x, at)]), (scores, indices), like=kept_scores)
+    find_factors = Operation("NonMaxSuppressionFactors", partial(_factors, node.op))
+    factors = node.beside(find_factors, node.inputs, like=replace(kept_scores, level=Level.DISCRETE))
+    lower = Scaling("Mul", lambda x, factor: [x * factor])
+    return [copy, factors, Node(lower, (copy.output, factors.output), (kept_scores,), node.call, node.index)]
+
+
+def _factors(suppression: Primitive, boxes: Tensor, scores: Tensor, *settings: Tensor) -> list[Tensor]:
+    """Return the share of each kept score that a soft suppression leaves."""
+    indices, kept_scores, _ = suppression.compute(boxes, scores, *settings)
+    return [divide(kept_scores, tf.gather(scores, indices))]
+
+
+def _follow_combined(graph: Graph, node: Node) -> list[Node]:
+    if not isinstance(node.op, CombinedSuppression):
         return []
     _, scores, *_ = node.inputs
     if not scores.live:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from lrp._base.roles import Role
 from lrp._engine.graph.graph import Graph, Head, Node, Value, live
-from lrp._engine.graph.operations import Identity, Move, Padding, Scaling, Selection, moved
+from lrp._engine.graph.operations import Addition, Identity, Move, Padding, Scaling, Selection, moved
 from lrp._engine.graph.primitives import LinearLayer, LogSoftmax, Softmax, derive
 from lrp._engine.graph.run import Run
 from lrp._engine.rewrite.chains import Chains
@@ -22,15 +22,18 @@ _POINTS = (-6, -2.2, -0.4, 0.9, 3.1, 6)
 _SIGMOID = 1 / (1 + np.exp(-np.array(_POINTS)[:, None]))
 
 _NEGATE = Scaling("Neg", lambda z: [-z])
+_ADD = Addition("AddV2", lambda a, b: [a + b])
 
 
-def strip_head(graph: Graph, example: Run | None) -> Graph:
+def strip_head(graph: Graph, example: Run | None, through_products: bool = False) -> Graph:
     """Return a graph that ends at the logits, with a `head` that says what was taken off.
 
     Where the model moves its probabilities, as by reshaping or joining them, the same moves are done on the logits.
+    With `through_products`, a product of sigmoids, such as a detector's objectness times its class's probability, has
+    the sum of their logits for its own.
     """
     chains = Chains(graph, example)
-    finder = _LogitFinder(graph, chains)
+    finder = _LogitFinder(graph, chains, through_products)
     logits = finder.logits_of(graph.output)
     if logits is graph.output:
         return graph
@@ -59,7 +62,8 @@ def strip_head(graph: Graph, example: Run | None) -> Graph:
 class _LogitFinder:
     """A _LogitFinder goes back from the output to the heads, and notes what it meets on the way."""
 
-    def __init__(self, graph: Graph, chains: Chains) -> None:
+    def __init__(self, graph: Graph, chains: Chains, through_products: bool) -> None:
+        self._through_products = through_products
         self._graph = graph
         self._chains = chains
         self.logits: dict[Value, Value] = {}  # what stands for each value after a head
@@ -78,6 +82,8 @@ class _LogitFinder:
             logits = self._before_mask(node)
         elif isinstance(node.op, Identity | Move):
             logits = self._move_logits(node, value)
+        elif self._through_products and self._is_product_of_sigmoids(value):
+            logits = self._add_node(node.beside(_ADD, map(self.logits_of, node.inputs), like=value))
         else:
             logits = self._before_sigmoid(node, value)
         if logits is None:
@@ -139,6 +145,18 @@ class _LogitFinder:
         if sigmoid.negated:
             return self._add_node(node.beside(_NEGATE, [sigmoid.source], like=value))
         return sigmoid.source
+
+    def _is_product_of_sigmoids(self, value: Value) -> bool:
+        node = self._graph[value]
+        return node.op.name == "Mul" and all(map(self._is_made_of_sigmoids, node.inputs))
+
+    def _is_made_of_sigmoids(self, value: Value) -> bool:
+        node = self._graph[value]
+        if not value.live:
+            return False
+        if isinstance(node.op, Identity | Move):
+            return all(map(self._is_made_of_sigmoids, moved(node)))
+        return self._is_product_of_sigmoids(value) or _as_sigmoid(self._chains, value) is not None
 
     def _add_node(self, node: Node) -> Value:
         self.new_nodes.append(node)

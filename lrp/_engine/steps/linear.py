@@ -43,7 +43,32 @@ class LinearStep(Step):
         raise NotImplementedError
 
     def prepare(self, run: Run, rule: Rule, facts: Facts) -> Backward:
+        return self._prepare_view(run, self.view(run), rule, facts)
+
+    def prepare_as_if_positive(self, run: Run, rule: Rule, facts: Facts) -> Backward:
+        """Return the way back in which a negative output is raised to |z| by a larger bias.
+
+        The z-rule shares as it did. Any other rule now shows what speaks for the output, where it would have shown what
+        is missing, or turned the signs round.
+        """
         view = self.view(run)
+        z = view.z
+        raised = replace(view, b=view.b + (abs(z) - z), _z=lambda: abs(z))
+        share = self._prepare_view(run, raised, rule, facts)
+
+        def backward(relevance: Tensor) -> Shares:
+            raised_relevance = tf.where(z < 0, -relevance, relevance)
+            shares = share(raised_relevance)
+
+            def to_bias() -> Tensor:
+                by_rule = shares.bias()
+                return tf.reduce_sum(relevance - raised_relevance) + (0 if by_rule is None else tf.reduce_sum(by_rule))
+
+            return Shares(shares.inputs, bias=to_bias)
+
+        return backward
+
+    def _prepare_view(self, run: Run, view: Linear, rule: Rule, facts: Facts) -> Backward:
         if self.hides_padding(rule):
             view = without_padding(view, self.real_cells(run))
         propagate = cheapest(rule, view, facts)

@@ -31,7 +31,7 @@ class ProductOfTwo(Step):
     def default(self) -> Rule:
         if self.kind is Kind.ATTENTION:
             return AttnLRP()
-        return SignalTakesAll() if self.role is roles.GATE else Uniform()
+        return SignalTakesAll() if self.role in (roles.GATE, roles.INTERPOLATION) else Uniform()
 
     def accepts(self, rule: Rule) -> bool:
         if isinstance(rule, SignalTakesAll) and self.gate_place is None:
@@ -142,6 +142,10 @@ def product_step(node: Node, search: Search) -> Step:
     gate_place = _place_of_only([roles.is_gate(factor, search) for factor in node.inputs])
     if gate_place is not None:
         return ProductOfTwo(node, Kind.PRODUCT, node.inputs, gate_place=gate_place, role=roles.GATE)
+
+    weights_place = _place_of_only([roles.weighs_neighbours(factor, search) for factor in node.inputs])
+    if weights_place is not None:
+        return ProductOfTwo(node, Kind.PRODUCT, node.inputs, gate_place=weights_place, role=roles.INTERPOLATION)
 
     if node.output in search.scores:  # as the product of queries and keys is
         return ProductOfTwo(node, Kind.ATTENTION, node.inputs)

@@ -1,5 +1,7 @@
 """Tell whether a factor of a product is a gate, or the weights of an attention."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lrp._base.roles import Role
@@ -12,6 +14,7 @@ from lrp._engine.rewrite.segment_softmaxes import segment_softmax
 from lrp._engine.steps.search import Search
 
 GATE = Role("gate", "its sigmoid is taken for a gate (else select Uniform())")
+INTERPOLATION = Role("gate", "the weights of an interpolation only say where to read (else select Uniform())")
 ATTENTION = Role("attention", "its softmax is taken for attention weights (AttnLRP() gives them a share)")
 
 # A function is tried at these points. The outer two on each side show if it has flattened out, and the middle one is 0.
@@ -31,6 +34,15 @@ def is_probability(value: Value, search: Search) -> bool:
 
 def is_gate(value: Value, search: Search) -> bool:
     """Return whether `value` is a function that goes from 0 to 1 or from 1 to 0, or is made only of such gates."""
+    return _is_made_of(_is_shaped_like_sigmoid, value, search)
+
+
+def weighs_neighbours(value: Value, search: Search) -> bool:
+    """Return whether `value` holds the weights with which a picture is read between its pixels, at computed places."""
+    return _is_made_of(_is_distance_to_pixel, value, search)
+
+
+def _is_made_of(is_wanted: Callable[[Value, Chains], bool], value: Value, search: Search) -> bool:
     pending = [value]
     seen: set[Value] = set()
     while pending:
@@ -38,7 +50,7 @@ def is_gate(value: Value, search: Search) -> bool:
         if part in seen:
             continue
         seen.add(part)
-        if _is_shaped_like_sigmoid(part, search.chains):
+        if is_wanted(part, search.chains):
             continue
         ingredients = _gate_ingredients(search.graph, search.graph[part])
         if not ingredients:
@@ -53,6 +65,17 @@ def _is_shaped_like_sigmoid(value: Value, chains: Chains) -> bool:
         results = chains.evaluate(value, source, _POINTS)
         if results is not None and (_opens(results) or _opens(results[::-1])):
             return True
+    return False
+
+
+def _is_distance_to_pixel(value: Value, chains: Chains) -> bool:
+    """Return whether `value` is the fractional part of some tensor, or 1 less that."""
+    places = np.array([-1.3, 0.2, 0.9, 7.6])
+    fractions = places[:, None] % 1
+    for source in chains.lineage(value):
+        if any(node.op.name == "Floor" for node in chains.between(value, source)):
+            results = chains.evaluate(value, source, places.tolist())
+            return results is not None and any(np.allclose(results, w, atol=1e-4) for w in (fractions, 1 - fractions))
     return False
 
 

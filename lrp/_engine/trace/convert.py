@@ -7,11 +7,13 @@ import tensorflow as tf
 
 from lrp._base import private_api
 from lrp._base.tensors import Tensor, work_dtype
+from lrp._engine.graph.constants import literal
 from lrp._engine.graph.graph import Call, Graph, Level, Node, Primitive, Value
 from lrp._engine.graph.operations import IDENTITY, Lookup, Move, Operation, ShapeOf
 from lrp._engine.graph.primitives import Captured, Derived, Handle, Input
 from lrp._engine.trace import functions
 from lrp._engine.trace.assignments import CHANGED, Assignments
+from lrp._engine.trace.control_flow import ControlFlow
 from lrp._engine.trace.levels import level_of
 from lrp._engine.trace.recognise import recognised
 from lrp._engine.trace.replay import replayed
@@ -158,10 +160,13 @@ class Converter:
             self._add(primitive, inputs, op.outputs)
             return
         if functions.is_call(op) and not isinstance(self._call_of(op).layer, keras.layers.TFSMLayer):
-            self._convert_call(op, inputs)
+            self._convert_call(op, private_api.body_of(op), inputs)
             return
         replay = replayed(self._graph_so_far, op, inputs)
-        if op.type == "IdentityN":  # what is left of a custom gradient
+        only_round = self._only_round(op, inputs) if isinstance(replay, ControlFlow) else None
+        if only_round is not None:
+            self._convert_call(op, only_round, inputs)
+        elif op.type == "IdentityN":  # what is left of a custom gradient
             for x, y in zip(inputs, op.outputs, strict=True):
                 self._add(IDENTITY, [x], [y])
         elif op.type == "TopKV2":  # the values are copied cells, and their indices are not
@@ -171,15 +176,31 @@ class Converter:
             primitive, operands = recognised(self._graph_so_far, replay, op, inputs) or (replay, inputs)
             self._add(primitive, operands, op.outputs)
 
-    def _convert_call(self, op: tf.Operation, inputs: Sequence[Value]) -> None:
-        """Convert the operations of a `tf.function` as if the layer that calls it had run them."""
-        body = private_api.body_of(op)
+    def _convert_call(self, op: tf.Operation, body: tf.Graph, inputs: Sequence[Value]) -> None:
+        """Convert the operations of a `tf.function` or a loop's body as if the layer that calls it had run them."""
+        inner = self._inside(op, body, inputs)
+        for inside, outside in zip(body.outputs, op.outputs, strict=True):
+            self._add(IDENTITY, [inner(inside)], [outside])
+
+    def _inside(self, op: tf.Operation, body: tf.Graph, inputs: Sequence[Value]) -> "Converter":
+        """Return the converter for a graph that this operation calls."""
         call = self._call_of(op)
         inner = Converter(body, self._order[op] - functions.size(body), lambda _: call)
         inner._producers = self._producers
         inner._values = {x.ref(): value for x, value in zip(body.inputs, inputs, strict=True)}
-        for inside, outside in zip(body.outputs, op.outputs, strict=True):
-            self._add(IDENTITY, [inner(inside)], [outside])
+        return inner
+
+    def _only_round(self, op: tf.Operation, inputs: Sequence[Value]) -> tf.Graph | None:
+        """Return the body of a loop that is sure to run exactly once, and None for any other operation."""
+        graphs = private_api.condition_and_body_of(op)
+        if graphs is None:
+            return None
+        condition, body = graphs
+        most_rounds = literal(self._graph_so_far, inputs[1])
+        if most_rounds != 1:
+            return None
+        begins = self._inside(op, condition, inputs)(condition.outputs[0])
+        return body if literal(self._graph_so_far, begins) else None
 
     def _add(self, op: Primitive, inputs: Sequence[Value], tensors: Sequence[Tensor]) -> None:
         """Add the node that makes these traced tensors."""

@@ -15,10 +15,12 @@ def is_call(op: tf.Operation) -> bool:
 
 
 def all_operations(graph: tf.Graph) -> Iterator[tf.Operation]:
-    """Yield the operations in the order in which they run, with those of a function before its call."""
+    """Yield the operations in the order in which they run, with those of a function or a loop before its call."""
     for op in graph.get_operations():
         if is_call(op):
             yield from all_operations(private_api.body_of(op))
+        for part_of_loop in private_api.condition_and_body_of(op) or ():
+            yield from all_operations(part_of_loop)
         yield op
 
 

@@ -15,6 +15,7 @@ from lrp._engine.graph.constants import literal
 from lrp._engine.graph.graph import Graph, Primitive, Value, live
 from lrp._engine.graph.operations import FAMILIES, Operation
 from lrp._engine.graph.primitives import Constant, Refused
+from lrp._engine.trace.control_flow import BRANCHES, LOOPS, ControlFlow
 from lrp._engine.trace.refusals import BEFORE_SUPPRESSION
 
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
@@ -29,6 +30,8 @@ def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Primiti
     if op.type == "Const":
         return _constant(op.outputs[0])
     refusal = _refusal(graph, op, inputs)
+    if refusal and _is_pure_control_flow(op):
+        return ControlFlow(op.type, _imported(op), refusal, _suppresses_boxes(op))
     if refusal:
         return refusal
     if _calls_functions(op) or not hasattr(tf.raw_ops, op.type):
@@ -161,16 +164,28 @@ def _refusal(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Refused
 def _refusal_of_functions(op: tf.Operation, inputs: Sequence[Value]) -> Refused | None:
     """Refuse a loop, a branch or a compiled function, unless it only computes a constant."""
     name = op.type
-    types_inside = list(_operations_inside(op))
-    if not live(inputs) and not any(map(_IMPURE.search, types_inside)):
+    if not live(inputs) and _is_pure(op):
         return None
-    if any(map(_SUPPRESSION.search, (op.name, op.graph.name, *types_inside))):
+    if _suppresses_boxes(op):
         return Refused(f"suppresses boxes inside control flow ({name})", BEFORE_SUPPRESSION, registrable=True)
     if "PartitionedCall" in name or name == "XlaCallModule":
         reason = "calls a compiled function whose layers are hidden"
         return Refused(reason, "build that part from Keras layers", registrable=True)
     fix = "use a Python loop or keras.ops.where (for an RNN, unroll=True)"
     return Refused(f"uses control flow ({name})", fix, registrable=True)
+
+
+def _is_pure(op: tf.Operation) -> bool:
+    return not any(map(_IMPURE.search, _operations_inside(op)))
+
+
+def _is_pure_control_flow(op: tf.Operation) -> bool:
+    reads_variables = any(x.dtype == tf.resource for x in op.inputs)
+    return op.type in (*LOOPS, *BRANCHES) and not reads_variables and _is_pure(op)
+
+
+def _suppresses_boxes(op: tf.Operation) -> bool:
+    return any(map(_SUPPRESSION.search, (op.name, op.graph.name, *_operations_inside(op))))
 
 
 def _operations_inside(op: tf.Operation) -> Iterator[str]:

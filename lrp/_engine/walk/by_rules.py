@@ -5,11 +5,13 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from lrp._base.errors import explained
+from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, as_dtype, relevance_dtype, zeros_for
 from lrp._engine.graph.graph import Value
 from lrp._engine.graph.run import Run
 from lrp._engine.plan.program import Program
 from lrp._engine.result import Accounts
+from lrp._engine.steps.linear import LinearStep
 from lrp._engine.steps.step import Backward, Step
 from lrp._engine.walk.flow import Arrived, KeptChannels, add_parts, keep_channels, stack_accounts, total_of
 
@@ -119,7 +121,11 @@ def _prepare(program: Program, step: Step, run: Run) -> Backward:
     what = f"The step '{row.name}' with {row.rule!r}" if row.rule else f"The step '{row.name}'"
     fix = "Correct the rule or the registered function if it is your own, or else choose another rule for this step."
     with explained(what, fix):
-        if row.rule:
+        # A detection with a confidence below a half has a negative logit, and is a detection all the same.
+        makes_detections = program.detector is not None and row.makes_output and step.kind is not Kind.MAX_POOL
+        if row.rule and makes_detections and isinstance(step, LinearStep):
+            backward = step.prepare_as_if_positive(run, row.rule, program.reached[step].on(run))
+        elif row.rule:
             backward = step.prepare(run, row.rule, program.reached[step].on(run))
         else:
             backward = step.prepare_without_rule(run)

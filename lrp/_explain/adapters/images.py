@@ -27,6 +27,9 @@ def adapt(preprocessor: keras.Layer, x: Nest, question: Question) -> Adapted:
 
     def restore(explanation: Explanation) -> Explanation:
         relevance = conversion.back(explanation.relevance)
+        if explanation.detection is not None:
+            corners = conversion.corners_back(explanation.detection.corners)
+            explanation = replace(explanation, detection=replace(explanation.detection, corners=corners))
         if isinstance(x, Mapping):
             (name,) = x
             return replace(explanation, relevance={name: relevance}, inputs={name: raw})
@@ -70,6 +73,11 @@ class _Conversion:
         if not bend < 0.05 * np.abs(light - dark).max():  # which leaves room for half precision
             raise _unsupported(preprocessor, "does more to an image than to move, resize and scale it")
 
+    @property
+    def _channel_axis(self) -> int:
+        converter = getattr(self._preprocessor, "image_converter", self._preprocessor)
+        return -3 if getattr(converter, "data_format", None) == "channels_first" else -1
+
     @cached_property
     def border(self) -> Border | None:
         """The padding, if there is any: the cells around the image that no pixel changes."""
@@ -77,8 +85,7 @@ class _Conversion:
         window = tuple((int(places.min()), int(places.max()) + 1) for places in np.nonzero(is_image))
         if window == tuple((0, side) for side in is_image.shape):
             return None
-        converter = getattr(self._preprocessor, "image_converter", self._preprocessor)
-        channel_axis = -3 if getattr(converter, "data_format", None) == "channels_first" else -1
+        channel_axis = self._channel_axis
         is_padding = ~is_image.any(channel_axis)
         colours = np.unique(np.moveaxis(self._middle[0], channel_axis, -1)[is_padding], axis=0)
         if len(colours) != 1:
@@ -101,6 +108,29 @@ class _Conversion:
                 lambda x: [self._unpadded(x)], [tf.repeat(self._grey, len(shares), 0)], [shares]
             )
         return result
+
+    def corners_back(self, corners: np.ndarray) -> np.ndarray:
+        """Move the left, top, right and bottom of boxes from the converted image, with its padding, to the raw one."""
+        vertical, horizontal = (1, 2) if self._channel_axis == -1 else (2, 3)
+        moved = np.empty_like(corners)
+        moved[:, 0::2] = np.polyval(self._line_back(horizontal), corners[:, 0::2])
+        moved[:, 1::2] = np.polyval(self._line_back(vertical), corners[:, 1::2])
+        return moved
+
+    def _line_back(self, axis: int) -> np.ndarray:
+        """Return the slope and the offset that lead from a place along this axis of the result to the raw image.
+
+        They are measured on an image whose pixels hold their own places, so they count any resizing, crop and padding.
+        """
+        side = self._grey.shape[axis]
+        other_axes = tuple(other for other in range(4) if other != axis)
+        ramp = np.expand_dims((np.arange(side, dtype=np.float32) + 0.5) / side, other_axes)
+        change = np.asarray(_convert(self._preprocessor, self._grey + _STEP * ramp)) - self._middle
+        gain = abs(self._gain).sum(other_axes)
+        cells = np.flatnonzero(gain)
+        inner = cells[len(cells) // 8 : len(cells) - len(cells) // 8]  # at its edges, an interpolation repeats pixels
+        raw_places = side * abs(change).sum(other_axes)[inner] / (_STEP * gain[inner])
+        return np.polyfit(inner + 0.5, raw_places, 1)
 
     def _unpadded(self, images: Tensor) -> Tensor:
         whole = _convert(self._preprocessor, images)

@@ -47,9 +47,9 @@ def test_the_indices_of_a_suppression_only_steer():
 
 
 def padded(scores):
-    return tf.gather(
-        scores, tf.image.non_max_suppression_padded(BOXES, scores[0], 2, pad_to_max_output_size=True)[0], axis=1
-    )
+    boxes = tf.tile(BOXES[None], [tf.shape(scores)[0], 1, 1])
+    kept, _ = tf.image.non_max_suppression_padded(boxes, scores, 2, pad_to_max_output_size=True)
+    return tf.gather(scores, kept, batch_dims=1)
 
 
 def mapped(scores):
@@ -59,16 +59,24 @@ def mapped(scores):
     return tf.ensure_shape(tf.map_fn(kept, scores), [None, 2])
 
 
-OTHERS = {
-    "soft": lambda s: tf.image.non_max_suppression_with_scores(BOXES, s[0], 2, soft_nms_sigma=0.5)[1][None],
-    "corners": lambda scores: combined(scores[..., None]).nmsed_boxes[:, 0],
-    "padded": padded,
-    "mapped": mapped,
-}
+@pytest.mark.slow
+@pytest.mark.parametrize("suppress", [padded, mapped])
+def test_a_suppression_in_a_loop_leads_back_to_its_box(suppress):
+    x = batch([0.7, 0.4, 0.1], [0.5, 0.1, 0.2])
+    assert_same(relevance(detector(suppress), x, target=1), [[0, 0, 0.3], [0.5, 0, 0]])
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("form", OTHERS)
-def test_other_forms_are_sent_to_the_raw_scores(form):
+def test_a_soft_suppression_lowers_a_score_by_a_constant_factor():
+    def soft(scores):
+        return tf.image.non_max_suppression_with_scores(BOXES, scores[0], 3, soft_nms_sigma=0.5)[1][None]
+
+    lowered = 0.7 * np.exp(-(0.9**2) / (2 * 0.5))  # the first two boxes have an IoU of 0.9
+    assert_same(relevance(detector(soft), batch([0.7, 0.4, 0.1]), target=1), [[lowered, 0, 0]])
+
+
+@pytest.mark.thorough
+def test_the_corners_of_a_combined_suppression_are_sent_to_the_raw_scores():
+    model = detector(lambda scores: combined(scores[..., None]).nmsed_boxes[:, 0])
     with pytest.raises(lrp.UnsupportedError, match="ends at the raw scores"):
-        lrp.explain(detector(OTHERS[form]), batch([0.7, 0.4, 0.1]), 1)
+        lrp.explain(model, batch([0.7, 0.4, 0.1]), 1)
