@@ -27,7 +27,7 @@ def draw_box(ax: Axes, explanation: Explanation, index: int, height: int, width:
 
 
 def detection_caption(explanation: Explanation, index: int, class_names: ClassNames | None) -> str:
-    """Return a caption such as "cat (0.87), score 1.9", and below it what is assumed of the box."""
+    """Return a caption such as "cat, confidence 0.87", and below it the score and what is assumed of the box."""
     detection = explanation.detection
     assert detection is not None
     if not detection.found[index]:
@@ -39,7 +39,7 @@ def detection_caption(explanation: Explanation, index: int, class_names: ClassNa
         name = f"class {target}"
     else:
         name = target_name(target, explanation.head, class_names)
-    caption = f"{name} ({detection.confidence[index]:.2g}), score {explanation.score[index]:.3g}"
+    caption = f"{name}, confidence {detection.confidence[index]:#.2g}\nscore {explanation.score[index]:.3g}"
     if explanation.base is not None:
         caption += f", base {explanation.base[index]:.3g}"
     assumed = _assumed_format(explanation, index)

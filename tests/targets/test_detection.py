@@ -126,7 +126,9 @@ def test_a_saturated_confidence_is_still_followed():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("rules", [None, lrp.rules.Z(), lrp.rules.ZPlus(), lrp.rules.Gamma(4), lrp.rules.AlphaBeta(2, 1)])
+@pytest.mark.parametrize(
+    "rules", [None, lrp.rules.Z(), lrp.rules.ZPlus(), lrp.rules.Gamma(4), lrp.rules.AlphaBeta(2, 1)]
+)
 def test_a_low_confidence_does_not_invert_the_map(rules):
     """Each anchor adds up a quarter of the picture. The object raises its anchor's logit, but only to -2."""
 
@@ -141,7 +143,7 @@ def test_a_low_confidence_does_not_invert_the_map(rules):
     explanation = analyzer.explain(x, detection(0))
     assert_same(explanation.score, [-2])
     assert explanation.relevance[x > 0].min() > 0
-    assert not explanation.relevance[x == 0].any()
+    assert_same(explanation.relevance[0, 4:, :4].sum(), np.abs(explanation.relevance).sum())
     ledger = analyzer.audit(x, detection(0))
     assert_same(ledger.score, [-2])
     assert_same(ledger.input, [explanation.relevance.sum()])
@@ -185,7 +187,7 @@ def test_the_metrics_read_the_same_anchor_after_another_has_taken_over():
     methods = {"lrp": explanation, "gradient": "gradient_x_input"}
     comparison = lrp.metrics.compare(model, X, methods, baseline=0, patch=1, steps=6)
     for name in methods:
-        assert_same(comparison.curves[name].deletion.values[:, :2], [[2, -4], [3, -4]])
+        assert_same(comparison.curves[name].most_first[:, :2], [[2, -4], [3, -4]])
     with pytest.raises(lrp.Error, match="Sample 1 has no such detection"):
         lrp.metrics.compare(model, X, ["auto"], detection(1))
 
@@ -231,7 +233,7 @@ def test_the_formats_are_those_of_keras(box_format):
 
 def boxes_and_titles(figure):
     boxes = [artist for ax in figure.axes for artist in ax.patches if isinstance(artist, Rectangle)]
-    return boxes, "\n".join(ax.get_title() for ax in figure.axes)
+    return boxes, " ".join(ax.get_title() for ax in figure.axes).replace("\n", " ")
 
 
 @pytest.mark.slow
@@ -240,7 +242,7 @@ def test_the_picture_shows_the_box_and_the_class():
         explanation = lrp.explain(detector(combined), X, detection(1))  # the operation tells its format
     boxes, titles = boxes_and_titles(explanation.plot(kind="image", class_names=["cat", "$dog$"]))
     assert_same([box.get_bbox().extents + 0.5 for box in boxes], [[0.5, 1.5, 2, 3]] * 2)
-    assert "$dog$ (0.38)" in titles
+    assert "$dog$, confidence 0.38" in titles
     assert "no such detection" in titles
     assert "assuming" not in titles
 
