@@ -31,7 +31,7 @@ def scenes(count, seed):
 
 
 def trained_detector():
-    """Each cell has an anchor, and scores the classes of an object whose middle is in it. Each anchor sees 31 pixels."""
+    """Each cell has an anchor, and scores the classes of an object whose middle is in it. It sees far beyond it."""
     keras.utils.set_random_seed(0)
     body = [layers.Conv2D(16, 3, stride, "same", activation="relu") for stride in (1, 2, 2, 1, 1)]
     head = layers.Conv2D(2, 3, padding="same", bias_initializer=keras.initializers.Constant(-3))
@@ -55,7 +55,7 @@ def trained_detector():
 
 
 def shares_of_objects(explanation, places):
-    """Return the shares of the positive relevance on the object in the box and on the other, and which is in the box."""
+    """Return the positive relevance's shares on the object in the box and on the other, and which is in the box."""
     left, top, right, bottom = explanation.detection.corners.T
     middles = np.stack([top + bottom, left + right], 1) / 2
     own = abs(places + SIZE / 2 - middles[:, None]).max(-1).argmin(1)

@@ -36,7 +36,6 @@ NO_ORACLE = {
 }
 # What the refusal says, and why.
 REFUSED = {
-    "DFine": ("control flow", "It picks its queries with `ops.map`"),
     "StableDiffusion3": (
         "not inside a tf.function",
         "Its scheduler has an `if` on the number of steps, which is a tensor",
