@@ -39,9 +39,9 @@ def test_retinanet_on_raw_images_that_are_resized_and_padded(hub):
     model = hub.models.RetinaNetObjectDetector(
         backbone, 3, "yxyx", preprocessor=preprocessor, pre_logits_num_conv_layers=0
     )
-    model.prediction_decoder = hub.layers.NonMaxSuppression("yxyx", True, confidence_threshold=1e-3, max_detections=5)
-    kernel = model.classification_head.trainable_weights[0]
-    kernel.assign(0.1 * noise(*kernel.shape))
+    model.prediction_decoder = hub.layers.NonMaxSuppression("yxyx", True, max_detections=5)
+    for weight in model.box_head.weights:  # the boxes would start outside the picture
+        weight.assign(0.01 * noise(*weight.shape))
     x = np.random.default_rng(0).integers(0, 256, (2, 32, 64, 3), "uint8")
 
     explanation = lrp.explain(model, x, detection(1), EXACT)

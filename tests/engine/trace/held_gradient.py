@@ -33,6 +33,9 @@ def _is_held(op):
     """GELU is x times a gate made of tanh, hard swish is x times relu6(x + 3), and a negative power is a divisor."""
     if op.type == "Relu6":
         return op.inputs[0].op.inputs[-1].shape == ()
+    if op.type == "Sub":  # the distance to a whole pixel, floor(x) or floor(x) + 1, is the weight of an interpolation
+        terms = [x.op.inputs[0] if x.op.type == "AddV2" else x for x in op.inputs]
+        return any(term.op.type == "Floor" for term in terms)
     if op.type == "Pow":
         return (power := tf.get_static_value(op.inputs[1])) is not None and (power < 0).all()
     return op.type in HELD or (op.type == "Tanh" and "Gelu" in op.name)
@@ -77,7 +80,11 @@ def held_gradient_times_input(model, x, names, target):
 
     def run(inputs):
         graph = tf.compat.v1.get_default_graph()
-        with graph.gradient_override_map(SLOPES), mock.patch("tensorflow.nn.silu", lambda x: x * tf.sigmoid(x)):
+        with (
+            graph.gradient_override_map(SLOPES),
+            mock.patch("tensorflow.nn.silu", lambda x: x * tf.sigmoid(x)),
+            mock.patch("tensorflow.stop_gradient", tf.identity),  # which is meant for training
+        ):
             score = model(inputs, training=False)[:, target]
         sources = {name: _sources(inputs[name]) for name in names}
         flat = keras.tree.flatten(sources)
