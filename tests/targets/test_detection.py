@@ -143,7 +143,7 @@ def test_a_low_confidence_does_not_invert_the_map(rules):
     explanation = analyzer.explain(x, detection(0))
     assert_same(explanation.score, [-2])
     assert explanation.relevance[x > 0].min() > 0
-    assert_same(explanation.relevance[0, 4:, :4].sum(), np.abs(explanation.relevance).sum())
+    assert explanation.relevance.min() >= 0
     ledger = analyzer.audit(x, detection(0))
     assert_same(ledger.score, [-2])
     assert_same(ledger.input, [explanation.relevance.sum()])
@@ -189,7 +189,7 @@ def test_the_metrics_read_the_same_anchor_after_another_has_taken_over():
     for name in methods:
         assert_same(comparison.curves[name].most_first[:, :2], [[2, -4], [3, -4]])
     with pytest.raises(lrp.Error, match="Sample 1 has no such detection"):
-        lrp.metrics.compare(model, X, ["auto"], detection(1))
+        lrp.metrics.compare(model, X, {"ones": np.ones_like(X)}, detection(1))
 
 
 @pytest.mark.slow

@@ -80,3 +80,13 @@ def test_the_corners_of_a_combined_suppression_are_sent_to_the_raw_scores():
     model = detector(lambda scores: combined(scores[..., None]).nmsed_boxes[:, 0])
     with pytest.raises(lrp.UnsupportedError, match="ends at the raw scores"):
         lrp.explain(model, batch([0.7, 0.4, 0.1]), 1)
+
+
+@pytest.mark.thorough
+def test_a_map_over_the_samples_is_opened_and_one_over_features_is_refused():
+    x = batch([1, 2, 3], [4, 5, 6])
+    over_samples = detector(lambda scores: tf.map_fn(lambda row: row[::-1] * 2, scores))
+    assert_same(relevance(over_samples, x, target=0), [[0, 0, 18], [0, 0, 36]])
+    over_features = detector(lambda scores: tf.transpose(tf.map_fn(lambda column: column * 2, tf.transpose(scores))))
+    with pytest.raises(lrp.UnsupportedError, match="control flow"):
+        lrp.explain(over_features, x, 0)

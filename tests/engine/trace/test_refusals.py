@@ -40,7 +40,7 @@ def test_all_steps_are_listed_and_their_fixes_work():
         def call(self, x):
             return tf.math.angle(tf.signal.fft(tf.cast(x, tf.complex64)))
 
-    looped = layers.Lambda(lambda x: tf.map_fn(tf.sin, x), output_shape=(3,), name="looped")
+    looped = layers.Lambda(lambda x: tf.transpose(tf.map_fn(tf.sin, tf.transpose(x))), output_shape=(3,), name="looped")
     inner = keras.Sequential([keras.Input((3,)), Block(name="block"), looped], name="inner")
     model, x = chain((3,), Spectrum(name="spectrum"), inner, dense([1, 2, 3])), noise(2, 3)
 
