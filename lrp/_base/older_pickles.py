@@ -9,7 +9,7 @@ _MOVED = {
     "lrp._explanation": "lrp._results",
     "lrp._ledger": "lrp._results",
     "lrp.rules._linear": "lrp.rules",
-    # An explanation that was read from an export holds that export's rules.
+    # An explanation that was read from an export holds that export's rules. A pickled `Maps` is not opened.
     "lrp._export.maps": "lrp._io.store.maps",
     "lrp._store": "lrp._io.store",
     "lrp._store.maps": "lrp._io.store.maps",

@@ -1,4 +1,4 @@
-"""The `lrp` command. Everything slow is imported by the command that needs it, so that `--help` answers at once."""
+"""This is the `lrp` command. Whatever is slow is imported only when needed, so that `--help` answers at once."""
 
 import signal
 import sys

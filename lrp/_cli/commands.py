@@ -1,4 +1,4 @@
-"""The commands, which only translate between the terminal and the library."""
+"""The commands only translate between the terminal and the library."""
 
 import json
 from contextlib import suppress
@@ -152,7 +152,8 @@ def export(
         maps = load(out, storage_options=options.storage_options)
         rows = "maps" if maps.attributes["explained"].get("top") else "samples"
         say(f"{maps.done.sum():,} of {len(maps):,} {rows} are in {without_secrets(out)}\n{passed_over}".strip())
-        if failures := failure_summary(maps):
+        failures = failure_summary(maps)
+        if failures:
             complain(failures)
             raise typer.Exit(SOME_FAILED)
 
@@ -199,10 +200,12 @@ def _explained(sample: "Batch") -> str:
 
 
 def _options(**flags: Any) -> "ExportOptions":
+    """Turn the flags, whose numbers may have come as text, into the options of an export."""
     from lrp._export.options import ExportOptions
 
     for name in ("target", "output"):
-        if (text := flags.get(name)) is not None and text.removeprefix("-").isdecimal():
+        text = flags.get(name)
+        if text is not None and text.removeprefix("-").isdecimal():
             flags[name] = int(text)
     with suppress(KeyError, TypeError, ValueError):
         flags["baseline"] = float(flags["baseline"])
@@ -212,7 +215,7 @@ def _options(**flags: Any) -> "ExportOptions":
     return ExportOptions(keywords=keywords, **flags)
 
 
-def _storage_options(text: str | None) -> dict[str, Any] | None:
+def _storage_options(text: str | None) -> dict[str, object] | None:
     try:
         return None if text is None else json.loads(text)
     except ValueError as error:  # the text may hold a key, so it is not shown

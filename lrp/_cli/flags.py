@@ -1,4 +1,4 @@
-"""The flags that several commands share, each named as the argument of an export that it sets."""
+"""Several commands share these flags. Each is named as the option of an export that it sets."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +23,7 @@ QUESTION_FLAGS = (
 )
 
 
-def _flag(panel: str, kind: Any, metavar: str | None, help: str, *spellings: str, **others: Any) -> Parameter:
+def _flag(panel: str, kind: object, metavar: str | None, help: str, *spellings: str, **others: Any) -> Parameter:
     option = Option(*spellings, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **others)
     default = False if kind is bool else None
     return Parameter("flag", Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
@@ -70,9 +70,10 @@ _FLAGS = {
 def with_flags(*names: str) -> Callable[[Command], Command]:
     """Show Typer these flags, by default all, in place of a command's `**flags`."""
 
-    def decorate(command: Any) -> Command:
+    def decorate(command: Command) -> Command:
         *own, _ = signature(command).parameters.values()
-        command.__signature__ = Signature([*own, *(_FLAGS[name].replace(name=name) for name in names or _FLAGS)])
+        shared = [_FLAGS[name].replace(name=name) for name in names or _FLAGS]
+        vars(command)["__signature__"] = Signature([*own, *shared])
         return command
 
     return decorate

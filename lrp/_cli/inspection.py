@@ -1,4 +1,4 @@
-"""The plan of a model in a file, with no data at hand."""
+"""Make the plan of a model in a file, with no data at hand."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _USUAL_SIZES = {1: 128, 2: 224}  # by the number of open axes
 
 
 def plan_of(path: str, options: ExportOptions, shapes: Sequence[str]) -> "Plan":
-    """`shapes` has a sample's shape for each input, such as "224x224x3", or is empty."""
+    """Return the plan. `shapes` has a sample's shape for each input, such as "224x224x3", or is empty."""
     if not all(re.fullmatch(r"[1-9]\d*([x,][1-9]\d*)*", shape) for shape in shapes):
         raise Error(f"The shape is {' '.join(shapes)}. Write it as in --shape 224x224x3.")
     identify(path, trust=options.trust, weights=options.weights)
@@ -46,7 +46,7 @@ def plan_of(path: str, options: ExportOptions, shapes: Sequence[str]) -> "Plan":
 
 
 def _any_sizes(path: str, specs: Sequence[Spec]) -> list[list[int]]:
-    """A plan does not depend on the lengths that a model leaves open, so usual ones will do."""
+    """Choose usual lengths for those that a model leaves open, on which a plan does not depend."""
     shapes = [spec.shape for spec in specs]
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):

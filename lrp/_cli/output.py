@@ -1,4 +1,4 @@
-"""What the commands print, and how they end."""
+"""Print what the commands say, and end them with the right status."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,10 @@ from rich.console import Console
 
 from lrp._base.errors import Error, UnfinishedError
 
-SOME_FAILED, NOT_STARTED, INTERRUPTED = 1, 2, 130
+# The exit statuses
+SOME_FAILED = 1
+NOT_STARTED = 2
+INTERRUPTED = 130
 
 
 def say(message: str) -> None:
@@ -27,7 +30,7 @@ def complain(message: str, heading: str = "") -> None:
 
 @contextmanager
 def plain_errors(after_interrupt: str = "") -> Iterator[None]:
-    """A user's mistake is a message and a status. Only a fault of ours is a traceback."""
+    """Turn a user's mistake into a message and a status. Only a fault of ours is a traceback."""
     try:
         yield
     except Error as error:
@@ -44,5 +47,5 @@ def plain_errors(after_interrupt: str = "") -> Iterator[None]:
 
 
 def _harmless(text: str) -> str:
-    """A file's name must not be able to steer the terminal."""
+    """Replace control characters, so that a file's name cannot steer the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

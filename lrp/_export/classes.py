@@ -122,13 +122,18 @@ def fitted_labels(
     `classes` is how many the model has, and `known_names` are their names in the store that is being resumed.
     """
     from_file = listed.values is not None
-    values, names = from_folders(samples.names(), classes) if listed.values is None else (listed.values, listed.names)
+    names = listed.names
+    if listed.values is None:
+        values, names = from_folders(samples.names(), classes)
+    else:
+        values = listed.values
     if names and known_names and len(known_names) == classes and set(names) < set(known_names):
         return np.array([known_names.index(name) for name in names])[values], list(known_names)
     if names and not from_file:
         numbers = numbered(values, names, classes)
         if numbers is not None:
-            values, names = numbers, None
+            values = numbers
+            names = None
     if classes is None:
         return values, names
     if names and len(names) < classes:

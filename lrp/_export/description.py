@@ -14,7 +14,7 @@ from lrp._base.nest import Nest
 from lrp._base.version import __version__
 from lrp._explain import inspection
 from lrp._explain.job import Job
-from lrp._explain.objective_digest import digest_of_objective
+from lrp._explain.objective_digest import ObjectiveDigest, digest_of_objective
 from lrp._export.options import ExportOptions, Keywords
 from lrp._export.pipeline import Pipeline
 from lrp._io.samples.collection import Samples
@@ -95,11 +95,13 @@ def describe_objective(pipeline: Pipeline) -> ObjectiveRecord | None:
     objective = unplaced(pipeline.explainer.question.objective)
     if type(objective).__module__ == Class.__module__:
         return None
-    digest = digest_of_objective(pipeline.example_job())
+    if objective.runs_users_code:
+        digest = digest_of_objective(pipeline.example_job())
+    else:  # the code is this release's, so the fields say all
+        digest = ObjectiveDigest(hashlib.sha256(repr(objective).encode()).hexdigest(), traced_with="")
     arrays = [np.asarray(array, "float64") for array in arrays_of(objective)]
-    named = objective.function if isinstance(objective, FunctionOfOutputs) else objective
     return {
-        "name": getattr(named, "__qualname__", type(named).__qualname__),
+        "name": _name_of(objective),
         "code_sha256": digest.sha256,
         "traced_with": digest.traced_with,
         "arrays_sha256": _arrays_digest(arrays) if arrays else None,
@@ -139,6 +141,14 @@ def _describe_target(objective: Objective) -> str | int | None:
     if np.ndim(objective.target):
         return "per sample"
     return None if objective.asks_for_prediction else int(objective.target)
+
+
+def _name_of(objective: Objective) -> str:
+    """Name an objective for the reader of a store. The repr of a user's may hold anything, and is not stored."""
+    if not objective.runs_users_code:
+        return repr(objective)
+    named = objective.function if isinstance(objective, FunctionOfOutputs) else objective
+    return getattr(named, "__qualname__", type(named).__qualname__)
 
 
 def _describe_preprocessing(samples: Samples, pipeline: Pipeline, options: ExportOptions) -> dict[str, object]:

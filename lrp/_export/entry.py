@@ -25,11 +25,11 @@ from lrp._io.optional import import_nibabel
 from lrp._io.samples import unpacking
 from lrp._io.samples.collection import list_files
 from lrp._io.samples.files import Listing
+from lrp._io.store.groups import is_export, locate
 from lrp._io.store.location import Folder, Location, location_of
 from lrp._io.store.lock import exclusive
 from lrp._io.store.owned import check_writable
-from lrp._io.store.rewriting import settle
-from lrp._io.store.store import is_export, locate
+from lrp._io.store.rewriting import finish_rewrite
 from lrp._io.store.writers import FileWriter
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def run_export(model: Model, inputs: object, out: str | os.PathLike, options: Ex
         _check_ray(options.ray)
     with _working_at(location):
         check_writable(location)
-        settle(location)
+        finish_rewrite(location)
         earlier = None if options.overwrite else locate(location)
         caller.start_tensorflow()
         if options.ray is not None:
@@ -119,7 +119,7 @@ def _check_ray(address: str) -> None:
 
 def _check_apart(inputs: object, out: Location, overwrite: bool) -> None:
     """Refuse files that lie in the folder itself, and Zarr arrays of a store that is to be replaced."""
-    folders = set(map(os.path.dirname, inputs.labels)) if isinstance(inputs, Listing) else ()
+    folders = set(map(os.path.dirname, inputs.names)) if isinstance(inputs, Listing) else ()
     is_among_them = str(out.path) in map(os.path.realpath, folders) if isinstance(out, Folder) else str(out) in folders
     if is_among_them:
         raise Error(f"There are inputs in {out}, where the maps would go. Give --out another folder.")

@@ -15,7 +15,7 @@ from lrp._explain.vocabulary import Vocabulary
 from lrp._export.classes import Labels
 from lrp._io.batch import Arrays, Batch
 from lrp._io.messages import reason
-from lrp._io.store import texts
+from lrp._io.store import boxes, texts
 from lrp._results import Explanation
 
 _with_our_errors = explained("Explaining the samples", "Check that the model runs on them.")
@@ -49,7 +49,7 @@ class Explainer:
         if batch.failed:
             return [batch]
         try:
-            return [self.attempt(batch)]
+            return split_off_undetected(self.attempt(batch))
         except UnsupportedError:
             raise
         except Exception as error:
@@ -113,9 +113,16 @@ class Explainer:
             target=explanation.target,
             base=batch.base if explanation.base is None else explanation.base,
             tokens=batch.tokens if explanation.tokens is None else texts.pack(explanation),
+            detection=batch.detection if explanation.detection is None else boxes.pack(explanation.detection),
             head=explanation.head,
             features=explanation.features,
         )
+
+
+def split_off_undetected(batch: Batch) -> list[Batch]:
+    """Let the samples fail that lack the detection that is asked for. In a store, NaN stands for no map."""
+    undetected = np.flatnonzero(np.isnan(batch.score)).tolist()
+    return batch.split_off(dict.fromkeys(undetected, "The sample has too few detections, so it has no map."))
 
 
 def _target_names(explanation: Explanation, vocabulary: Vocabulary) -> Sequence[str | None]:

@@ -18,7 +18,7 @@ from lrp._base.private_api import all_layers
 from lrp._explain import inspection
 from lrp._explain.job import Job
 from lrp._export import classes
-from lrp._export.explainer import Explainer
+from lrp._export.explainer import Explainer, split_off_undetected
 from lrp._export.prefetch import Prefetcher
 from lrp._io.batch import PATIENCE, Batch, BatchStream, Shape, join, rows_per_megabyte
 from lrp._io.messages import reason
@@ -162,22 +162,24 @@ def _pads_to_longest(model: keras.Model) -> bool:
 
 def _first_usable(samples: Samples, reader: Reader, explainer: Explainer) -> Batch:
     """Return the first sample that can be read and explained, with its map."""
-    unread = []
+    failures = []
     refusals: list[Exception] = []
     for part in islice(cut(samples.preview(), 1), _READ_TRIALS):
         (sample,) = reader.read(part)
-        if sample.failed:
-            unread.append(f"{sample.source[0]}: {sample.error[0]}")
-            continue
         try:
-            return explainer.attempt(sample)
+            if not sample.failed:
+                (sample,) = split_off_undetected(explainer.attempt(sample))
         except UnsupportedError:
             raise
         except Exception as error:
             refusals.append(error)
             if len(refusals) == _MODEL_TRIALS:
                 break
+            continue
+        if not sample.failed:
+            return sample
+        failures.append(f"{sample.source[0]}: {sample.error[0]}")
     if refusals:
         raise Error(str(refusals[0]) if isinstance(refusals[0], Error) else reason(refusals[0])) from refusals[0]
-    which = f"None of the first {_READ_TRIALS} samples" if len(unread) == _READ_TRIALS else "No sample"
-    raise Error("\n  ".join([f"{which} can be explained.", *(unread[:3] or ["There are none. Pass at least one."])]))
+    which = f"None of the first {_READ_TRIALS} samples" if len(failures) == _READ_TRIALS else "No sample"
+    raise Error("\n  ".join([f"{which} can be explained.", *(failures[:3] or ["There are none. Pass at least one."])]))

@@ -1,18 +1,18 @@
-"""Making batches in another thread, a bounded number of bytes ahead of their use."""
+"""Make batches in another thread, a bounded number of bytes ahead of their use."""
 
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from queue import Empty, Queue
 
 from lrp._io.batch import Batch
 
 
 class _Buffer(Queue[Batch | None]):
-    """A queue whose size is in bytes, since a batch may take a kilobyte or a gigabyte. None marks its end."""
+    """A _Buffer is a queue whose size is in bytes, since batches differ so much in size. None marks its end."""
 
     nbytes = 0
 
@@ -37,10 +37,12 @@ class _Buffer(Queue[Batch | None]):
 
 
 class Prefetcher:
-    """Keeps about `capacity` bytes ready. What `batches` raises is raised too, after all that came before it."""
+    """A Prefetcher keeps about `capacity` bytes ready. What `batches` raises comes after all before it."""
 
     def __init__(self, batches: Generator[Batch, None, None], capacity: int) -> None:
-        self._buffer, self._capacity, self._stopped = _Buffer(capacity), capacity, False
+        self._buffer = _Buffer(capacity)
+        self._capacity = capacity
+        self._stopped = False
         self._error: BaseException | None = None
         # An executor's thread is joined at exit, so a user's iterator that is stuck would outlast Ctrl-C.
         self.thread = threading.Thread(target=self._fill, args=(batches,), name="lrp-prefetch", daemon=True)
@@ -53,26 +55,41 @@ class Prefetcher:
 
         A group is a multiple of `unit` samples where it can be, and takes up to `unit_bytes` to get that many.
         """
-        held, ended, capacity = deque[Batch](), False, self._capacity
-        while held or not ended:
-            wanted, deadline = size(), time.monotonic() + seconds
-            count, nbytes = sum(map(len, held)), sum(batch.nbytes for batch in held)
-            with suppress(Empty):
-                while not ended and count < wanted and (nbytes < capacity or (count < unit and nbytes < unit_bytes)):
-                    if (batch := self._buffer.get(timeout=max(0, deadline - time.monotonic()))) is None:
-                        ended = True
-                    else:
-                        held.append(batch)
-                        count, nbytes = count + len(batch), nbytes + batch.nbytes
+        held = deque[Batch]()
+        has_ended = False
+        while held or not has_ended:
+            wanted = size()
+            if not has_ended:
+                has_ended = self._gather(held, seconds, wanted, unit, unit_bytes)
             if self._stopped:
                 return
-            yield list(_take(held, min(wanted, count if ended or count < unit else count - count % unit)))
+            count = sum(map(len, held))
+            if not has_ended and count >= unit:
+                count -= count % unit
+            yield list(_take(held, min(wanted, count)))
         if self._error is not None:
             raise self._error
 
     def stop(self) -> None:
         self._stopped = True
         self._buffer.end()
+
+    def _gather(self, held: deque[Batch], seconds: float, wanted: int, unit: int, unit_bytes: int) -> bool:
+        """Add batches to those that are held until they make a group. Return whether there are no more."""
+        deadline = time.monotonic() + seconds
+        count = sum(map(len, held))
+        nbytes = sum(batch.nbytes for batch in held)
+        while count < wanted and (nbytes < self._capacity or (count < unit and nbytes < unit_bytes)):
+            try:
+                batch = self._buffer.get(timeout=max(0, deadline - time.monotonic()))
+            except Empty:
+                return False
+            if batch is None:
+                return True
+            held.append(batch)
+            count += len(batch)
+            nbytes += batch.nbytes
+        return False
 
     def _fill(self, batches: Generator[Batch, None, None]) -> None:
         try:
@@ -87,8 +104,10 @@ class Prefetcher:
 
 
 def _take(batches: deque[Batch], count: int) -> Iterator[Batch]:
+    """Remove so many samples from the front, and yield them."""
     while count:
-        if len(batch := batches.popleft()) > count:
+        batch = batches.popleft()
+        if len(batch) > count:
             batches.appendleft(batch[count:])
             batch = batch[:count]
         count -= len(batch)

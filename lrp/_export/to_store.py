@@ -17,10 +17,12 @@ from lrp._io.samples.collection import Samples
 from lrp._io.samples.files import Listing
 from lrp._io.samples.labels import FOLDERS
 from lrp._io.store.attributes import Attributes
+from lrp._io.store.groups import FoundExport
 from lrp._io.store.location import Location
 from lrp._io.store.owned import check_room, clear
-from lrp._io.store.store import FoundExport, Store
-from lrp._io.store.writers import FileWriter, record
+from lrp._io.store.recording import record
+from lrp._io.store.store import Store
+from lrp._io.store.writers import FileWriter
 
 
 def export_to_store(

@@ -42,6 +42,7 @@ class Batch:
     target_name: np.ndarray  # the text of a language model's token, as JSON; else empty
     base: np.ndarray  # NaN without references
     tokens: np.ndarray  # a raw text's tokens, words and map, as JSON; else empty
+    detection: np.ndarray  # a detector's box and confidence, as JSON; else empty
     predicted: np.ndarray  # this and the next are known only with labels or layers
     confidence: np.ndarray
     relevance: Arrays = field(default_factory=dict)
@@ -67,6 +68,7 @@ class Batch:
             target_name=np.full(count, "", object),
             base=np.full(count, np.nan),
             tokens=np.full(count, "", object),
+            detection=np.full(count, "", object),
             predicted=np.full(count, -1),
             confidence=np.full(count, np.nan),
         )
@@ -90,8 +92,9 @@ class Batch:
     @property
     def extras(self) -> dict[str, np.ndarray]:
         """These are the arrays, by name, that only some kinds of explanation have and that this batch has."""
-        is_set = {"base": not np.isnan(self.base[0]), "tokens": self.tokens[0], "target_name": self.target_name[0]}
-        return {name: getattr(self, name) for name in is_set if is_set[name]}
+        extras = {} if np.isnan(self.base[0]) else {"base": self.base}
+        strings = {"tokens": self.tokens, "target_name": self.target_name, "detection": self.detection}
+        return extras | {name: values for name, values in strings.items() if values[0]}
 
     def split(self, size: int) -> Iterator[Batch]:
         return (self[start : start + size] for start in range(0, len(self), size))

@@ -1,13 +1,17 @@
-"""The only place that hands a whole URL to fsspec. None of its exceptions gets out, since they quote the URL."""
+"""Only this module hands a whole URL to fsspec. None of fsspec's exceptions gets out, since they quote the URL."""
 
 import errno
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lrp._base.errors import Error
 from lrp._base.urls import SafeUrl
 
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
 Options = Mapping[str, Any] | None  # fsspec's `storage_options`
+FileInfo = Mapping[str, Any]  # what a file system tells about a file, such as its size
 
 _REASON_LENGTH = 600
 
@@ -23,7 +27,7 @@ class DeniedError(UnreachableError):
 
 
 class Driver:
-    """A URL's file system. Options under a protocol's name are for that protocol alone."""
+    """A Driver is a URL's file system. Options under a protocol's name are for that protocol alone."""
 
     root: str  # the URL's path in the file system, which may hold its secrets
 
@@ -32,7 +36,7 @@ class Driver:
             raise Error('The storage options are no dict. Give one, such as {"anon": true}.')
         self._url = url
         try:
-            self._files, self.root = _file_system(url.whole, options or {})
+            self._files, self.root = _file_system(url.whole, options)
             return
         except Exception as error:
             reason = self._reason(error)
@@ -75,9 +79,10 @@ class Driver:
         return f"{type(error).__name__}: {words[:_REASON_LENGTH]}"
 
 
-def _file_system(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+def _file_system(url: str, options: Options) -> tuple["AbstractFileSystem", str]:
     import fsspec
 
+    options = options or {}
     protocols = [link.partition("://")[0] for link in url.split("::")]
     known = fsspec.available_protocols()
     given = {name: value for name, value in options.items() if name not in known}

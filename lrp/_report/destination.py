@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lrp._base.errors import Error, UnfinishedError
 from lrp._base.urls import was_url, without_secrets
+from lrp._io.store.groups import is_export
 from lrp._io.store.location import location_of
-from lrp._io.store.store import is_export
 
 _REPORT_MARK = b'<meta name="generator" content="lrp report">'  # near the start of every report
 

@@ -40,6 +40,21 @@ def test_a_json_file_is_explained_with_its_weights(analyzer, x):
     np.testing.assert_allclose(lrp.load("maps").score, analyzer.explain(x[:2]).score, rtol=1e-5)
 
 
+@pytest.mark.thorough
+def test_an_autoencoders_error_is_a_target_and_a_word_is_none():
+    model = seeded(keras.Sequential([keras.Input((4,)), keras.layers.Dense(2), keras.layers.Dense(4)]))
+    model.save("autoencoder.keras")
+    x = np.float32([1, -2, 3, 0.5])
+    np.save("one.npy", x)
+    error = np.mean((x - model(x[None]).numpy()) ** 2)
+    assert invoke("export autoencoder.keras one.npy --out maps --target reconstruction-error").exit_code == 0
+    np.testing.assert_allclose(lrp.load("maps").score, [error], rtol=1e-4)
+    printed = invoke("explain autoencoder.keras one.npy --target reconstruction-error").output
+    assert float(re.search(r"one.npy: score (\S+), base", printed)[1]) == pytest.approx(error, rel=1e-4)
+    refused = invoke("explain autoencoder.keras one.npy --target cat")
+    assert (refused.exit_code, "neither a class's index nor a file" in refused.output) == (2, True)
+
+
 MISTAKES = {
     "--help": (0, "export"),
     "export --help": (0, "--preprocess"),

@@ -98,6 +98,27 @@ def test_an_analyzer_and_an_iterable_go_to_a_url():
     assert len(list(Path().glob("seen-by-*"))) > 1
 
 
+FUNCTION = """
+import keras
+import numpy as np
+
+import lrp
+
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(5, "relu"), keras.layers.Dense(3)])
+x = np.random.default_rng(0).normal(size=(40, 4))
+weight = 2
+margin = lambda y: y[:, 0] - weight * y[:, 1]
+np.save("expected.npy", lrp.explain(model, x, margin).relevance)
+lrp.export(model, x, "maps", target=margin, ray="local", workers=1)
+"""
+
+
+@pytest.mark.slow
+def test_a_function_goes_to_the_workers():
+    subprocess.run([sys.executable, "-c", FUNCTION], env=environment(), check=True, timeout=PATIENCE)
+    np.testing.assert_allclose(lrp.load("maps")[:].relevance, np.load("expected.npy"), rtol=1e-4, atol=1e-5)
+
+
 DEADLY = """
 import os
 

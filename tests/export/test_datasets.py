@@ -127,7 +127,7 @@ def test_a_shuffled_data_sets_own_classes_stay_with_their_samples(faultless):
 
 
 def test_a_worker_gets_the_classes_with_its_share_of_a_batch():
-    (batch,) = memory.stream([(X, Y)], [Spec(shape=(3,))])
+    (batch,) = memory.origins_of([(X, Y)], [Spec(shape=(3,))])
     rows = range(7, 13)
     assert Ranked(batch, 2).portable(rows).read(rows).labels.tolist() == Y.repeat(2)[7:13].tolist()
 

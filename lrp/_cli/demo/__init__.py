@@ -20,7 +20,8 @@ def run(folder: Path) -> tuple[Path, Path]:
     """Write a picture of a few heatmaps and a report of all into `folder`, and return their paths."""
     model = keras.saving.load_model(HERE / "mnist.keras", compile=False)
     with np.load(HERE / "digits.npz") as samples:
-        digits, labels = samples["digits"], samples["labels"]
+        digits = samples["digits"]
+        labels = samples["labels"]
 
     figure = explain(model, digits[[np.argmax(labels == label) for label in SHOWN]]).plot()
 

@@ -1,4 +1,4 @@
-"""How a cluster's cores, GPUs and memory are shared among the workers, and kept from the process that drives them."""
+"""Share a cluster's cores, GPUs and memory among the workers, and keep them from the process that drives them."""
 
 import math
 import os
@@ -13,7 +13,7 @@ _CORES_PER_WORKER = 4  # where the user does not say how many workers there are
 
 
 def resources(nodes: list[Resources], options: ExportOptions, say: Say) -> tuple[int, Resources]:
-    """The number of workers, and what each asks for."""
+    """Return the number of workers, and what each asks for."""
     asked = {"CPU": options.worker_cpus, "GPU": options.worker_gpus, "memory": options.worker_memory}
     given = {kind: amount * (2**30 if kind == "memory" else 1) for kind, amount in asked.items() if amount is not None}
     if given.get("GPU") == 0:
@@ -27,18 +27,20 @@ def resources(nodes: list[Resources], options: ExportOptions, say: Say) -> tuple
     count, cores, gpus = _share(nodes, count)
     # Workers that were cut down to fit the machines of the moment would never make an autoscaler add any.
     if options.ray != "local":
-        cores, gpus = (cores if gpus else max(1, cores)), math.ceil(gpus)
+        cores = cores if gpus else max(1, cores)
+        gpus = math.ceil(gpus)
     each = {"CPU": cores, "GPU": gpus, "memory": 0} | given
     room = min(count, _room(nodes, each))
-    workers = f"{count} worker{'s' * (count > 1)} with {_described(each)}{' each' * (count > 1)}"
+    workers = f"{count} workers with {_described(each)} each" if count > 1 else f"1 worker with {_described(each)}"
     if room < count and options.ray == "local":
         raise Error(f"This machine has {_described(nodes[0])}, which is too little for {workers}. Ask for less.")
-    say(f"Ray: starting {workers}" + f"; {count - room} can start only once the cluster grows" * (room < count))
+    waiting = f"; {count - room} can start only once the cluster grows" if room < count else ""
+    say(f"Ray: starting {workers}{waiting}")
     return count, each
 
 
 def spare_gpus(options: ExportOptions, hide: bool) -> None:
-    """TensorFlow takes all of a GPU's memory at first use. A user's own process keeps its GPUs, and takes only some."""
+    """Keep this process from taking all of a GPU's memory. A user's own process keeps its GPUs, and takes only some."""
     import tensorflow as tf
 
     try:
@@ -60,9 +62,10 @@ def spare_gpus(options: ExportOptions, hide: bool) -> None:
 
 
 def _share(nodes: list[Resources], workers: int | None) -> tuple[int, float, float]:
-    """The number of workers, and the cores and GPUs of each: a GPU where there are any, or an equal part of one."""
+    """Return the number of workers, and the cores and GPUs of each: a GPU if there are any, or an equal part of one."""
     nodes = [node for node in nodes if node.get("GPU")] or [node for node in nodes if node.get("CPU")] or [{"CPU": 1}]
-    gpus, cores = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("GPU", "CPU"))
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    cores = int(sum(node.get("CPU", 0) for node in nodes))
     workers = workers or gpus or max(len(nodes), cores // _CORES_PER_WORKER)
     if gpus:
         per_gpu = math.ceil(workers / gpus)
@@ -75,10 +78,11 @@ def _share(nodes: list[Resources], workers: int | None) -> tuple[int, float, flo
 
 
 def _room(nodes: list[Resources], each: Resources) -> int:
-    """For how many such workers. A part of a GPU lies on one GPU."""
+    """Count how many such workers fit. A part of a GPU lies on one GPU."""
 
     def fitting(node: Resources, kind: str) -> int:
-        has, needs = node.get(kind, 0), each[kind]
+        has = node.get(kind, 0)
+        needs = each[kind]
         return int(has * int(1 / needs) if kind == "GPU" and needs < 1 else has / needs + 1e-9)
 
     return sum(min(fitting(node, kind) for kind in each if each[kind]) for node in nodes)
@@ -90,5 +94,5 @@ def _described(amounts: Resources) -> str:
 
 
 def _whole_or_part(amount: float) -> float:
-    """Ray takes whole numbers, or fractions below one."""
+    """Round down to what Ray takes: whole numbers, or fractions below one."""
     return math.floor(amount) if amount >= 1 else math.floor(amount * 1000) / 1000

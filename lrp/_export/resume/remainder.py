@@ -16,9 +16,10 @@ from lrp._io.samples.collection import Samples
 from lrp._io.samples.origins import SampleRange
 from lrp._io.samples.ranks import name_with_rank
 from lrp._io.store.attributes import Attributes, plan_of
+from lrp._io.store.layout import RESULTS, in_blocks
 from lrp._io.store.owned import check_room
 from lrp._io.store.rewriting import rewrite
-from lrp._io.store.store import RESULTS, Store, in_blocks, is_unset
+from lrp._io.store.store import Store
 from lrp._io.store.survey import survey
 
 
@@ -189,8 +190,8 @@ class Remainder:
             and class_names == store.attributes.get("class_names")
             and np.array_equal(names, old["source"])
             and np.array_equal(rows[done], np.flatnonzero(done))
-            and not (is_unset("stamp", old["stamp"]) & (stamps != 0) & done).any()
-            and store.names_dimensions
+            and not (store.is_unset("stamp", old["stamp"]) & (stamps != 0) & done).any()
+            and store.has_dimension_names
         ):
             return
         if not store.maps:

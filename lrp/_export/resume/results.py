@@ -5,7 +5,8 @@ import json
 import numpy as np
 
 from lrp._io.batch import Batch
-from lrp._io.store.store import Store, is_unset, read_rows, selection
+from lrp._io.store.rows import read_rows, selection
+from lrp._io.store.store import Store
 from lrp._io.store.survey import Survey
 from lrp._io.store.writers import FileWriter, writer_for
 
@@ -17,11 +18,11 @@ _MAP_TOLERANCE = 0.1
 _STRICT_MAP_TOLERANCE = 1e-2
 
 
-def has_other_scores(found: Survey, batch: Batch, rows: np.ndarray) -> bool:
+def has_other_scores(store: Store, found: Survey, batch: Batch, rows: np.ndarray) -> bool:
     """Compare the scores with those in these rows of the store. A value that the store has lost passes."""
     for name in found.columns.keys() & {"score", "base", "confidence"}:
         stored = found.columns[name][rows]
-        known = ~is_unset(name, stored) & ~np.isnan(stored)
+        known = ~store.is_unset(name, stored) & ~np.isnan(stored)
         # A base near 0 is rounded like any other score.
         scale = np.nan_to_num(np.abs([stored, found.columns["score"][rows]] if name == "base" else stored)).max()
         if not np.all(np.abs(getattr(batch, name) - stored)[known] <= _SCORE_TOLERANCE * scale + 1e-5):

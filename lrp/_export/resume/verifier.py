@@ -13,7 +13,7 @@ from lrp._export.resume.settings import is_objective_in_doubt, refusal
 from lrp._io.batch import Batch, join
 from lrp._io.samples.origins import SampleRange
 from lrp._io.store.attributes import Attributes
-from lrp._io.store.store import Store, is_unset
+from lrp._io.store.store import Store
 from lrp._io.store.survey import Survey
 
 _EXPLAINED_AGAIN = 8  # samples, where the attributes show that the same code made the store
@@ -76,7 +76,7 @@ class Verifier:
                 raise self.refusal("other targets (the files have another order, and the target's arrays have not)")
         elif len(index):
             stored = self._found.columns["target"][rows[index]]
-            if index[-1] >= len(wanted) or ((stored != wanted[index]) & ~is_unset("target", stored)).any():
+            if index[-1] >= len(wanted) or ((stored != wanted[index]) & ~self._store.is_unset("target", stored)).any():
                 raise self.refusal("other targets")
 
     def changed(self, name: str) -> Error:
@@ -92,13 +92,13 @@ class Verifier:
 
     def _check_digests(self, batch: Batch, rows: np.ndarray) -> None:
         stored = self._found.columns["digest"][rows[batch.index]]
-        differs = (batch.digest != stored) & ~is_unset("digest", stored)
+        differs = (batch.digest != stored) & ~self._store.is_unset("digest", stored)
         if batch.failed or differs.any():
             raise self.changed(batch.source[differs.argmax()])
 
     def _check_results(self, batch: Batch, rows_of_batch: np.ndarray) -> None:
         cause = f"{self.doubt} or " if self.doubt else ""
-        if has_other_scores(self._found, batch, rows_of_batch):
+        if has_other_scores(self._store, self._found, batch, rows_of_batch):
             raise self.refusal(f"{cause}another model (its weights are the same, but its outputs are not)")
         name = first_other_map(self._store, self._found, batch, rows_of_batch, strict=bool(self.doubt))
         if name:

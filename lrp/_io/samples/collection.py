@@ -1,14 +1,13 @@
-"""All the samples of an export, whatever they were given as."""
+"""List all the samples of an export, whatever they were given as."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, tee
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._io.driver import Options
+from lrp._io.messages import Say
 from lrp._io.samples import files, memory
 from lrp._io.samples.formats.images import ImageFile
 from lrp._io.samples.origins import Origin, SampleRange, Unreadable, cut, ranges_of
@@ -26,6 +26,8 @@ _NOTHING = "There are no samples. Pass at least one."
 
 @dataclass
 class Samples:
+    """Samples has the origins of all samples in their order, and what is known about them before they are read."""
+
     specs: tuple[Spec, ...]
     model_structure: Nest  # the inputs' names, as the model takes the inputs
     given_structure: Nest  # and as the user gave them
@@ -39,35 +41,37 @@ class Samples:
 
     @property
     def resizing(self) -> str:
-        """How images are brought to size, if any are."""
+        """This says how images are brought to size, if any are."""
         origins = self.origins if self.count is not None else ()
         return next((origin.resizing for origin in origins if origin.resizing), "")
 
+    def ranges(self) -> Iterator[SampleRange]:
+        """Yield a range for each origin. This uses up the samples of an iterable."""
+        origins = self.origins
+        if self.count is None:
+            self.origins = ()
+        return ranges_of(origins)
+
     def preview(self) -> Iterator[SampleRange]:
-        """The runs, without using them up."""
+        """Yield the same ranges, without using them up."""
         if self.count is not None:
             return ranges_of(self.origins)
         self.origins, copy = tee(self.origins)
         return ranges_of(copy)
 
-    def ranges(self) -> Iterator[SampleRange]:
-        origins, self.origins = self.origins, self.origins if self.count is not None else ()
-        return ranges_of(origins)
-
     def names(self) -> Iterator[str]:
-        """The samples' names, where they are known beforehand."""
-        runs = cut(self.ranges(), 4096) if self.count is not None else ()
-        return (name for run in runs for name in run.names)
+        """Yield the samples' names, where they are known beforehand."""
+        parts = cut(self.ranges(), 4096) if self.count is not None else ()
+        return (name for part in parts for name in part.names)
 
 
-def list_files(inputs: Any, model: object, leave_out: Iterable[str | os.PathLike], options: Options = None) -> object:
-    """A `Listing` in place of paths; other inputs are returned as they are."""
+def list_files(inputs: Nest, model: object, leave_out: Iterable[str | os.PathLike], options: Options = None) -> object:
+    """Return a `Listing` in place of paths, and any other inputs as they are."""
     if _is_path(inputs):
         return files.find([inputs], leave_out, options)
     if isinstance(inputs, Iterator):
-        for first in inputs:
-            inputs = [first, *inputs] if _is_path(first) else chain([first], inputs)
-            break
+        start = list(islice(inputs, 1))
+        inputs = [*start, *inputs] if any(map(_is_path, start)) else chain(start, inputs)
     is_array = getattr(getattr(inputs, "dtype", None), "kind", "") in ("U", "O")
     if is_array and _takes_text(model):
         return inputs
@@ -78,51 +82,74 @@ def list_files(inputs: Any, model: object, leave_out: Iterable[str | os.PathLike
     return inputs
 
 
-def open_samples(
-    inputs: object, model: object, hints: Hints, say: Callable[[str], None], own: bool | None = False
-) -> Samples:
-    """`own` says whether the samples are for the model's own preprocessor; with None, texts and bytes are."""
-    raw, (specs, structure) = raw_spec(model), input_specs(model, None if isinstance(inputs, files.Listing) else inputs)
-    if not isinstance(inputs, files.Listing) and hints != Hints():
+def open_samples(inputs: object, model: object, hints: Hints, say: Say, wants_own: bool | None = False) -> Samples:
+    """List the samples for a model.
+
+    `wants_own` says whether they are for the model's own preprocessor. With None, texts and 8-bit pixels are.
+    """
+    are_files = isinstance(inputs, files.Listing)
+    if not are_files and hints != Hints():
         raise Error(
             "size, resize, key, columns, decimal and header tell how to read files. Leave them out for other inputs."
         )
+    specs, structure = input_specs(model, None if are_files else inputs)
+    is_iterable = not are_files and not memory.is_whole(inputs, specs)
     example = inputs
-    if is_iterable := not isinstance(inputs, files.Listing) and not memory.is_whole(inputs, specs):
-        items = memory.elements(inputs)
-        if not (start := list(islice(items, 1))):
-            raise Error(_NOTHING)
-        inputs, example = chain(start, items), start[0]
-    if raw is not None and own is not False:
-        example_if_raw = memory.unlabelled(example, [raw]) if is_iterable else example
-        if (is_raw := _is_raw(example_if_raw, raw, hints)) or own:
-            raw = raw if is_raw or raw.is_text else replace(raw, dtype="float32")
+    if is_iterable:
+        example, inputs = _first_and_all(inputs)
+
+    raw = raw_spec(model)
+    if raw is not None and wants_own is not False:
+        is_raw = _is_raw(memory.unlabelled(example, [raw]) if is_iterable else example, raw, hints)
+        if not is_raw and not raw.is_text:
+            raw = replace(raw, dtype="float32")
+        if is_raw or wants_own:
             return replace(open_as(inputs, (raw,), "", hints, say), is_raw=True)
     if is_iterable:
-        specs, structure = input_specs(model, example := memory.unlabelled(example, specs))
+        example = memory.unlabelled(example, specs)
+        specs, structure = input_specs(model, example)
     return replace(open_as(inputs, specs, structure, hints, say), given_structure=_as_given(example, specs))
 
 
-def open_as(
-    inputs: object, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Callable[[str], None]
-) -> Samples:
+def open_as(inputs: object, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Say) -> Samples:
+    """List the samples for these inputs of a model."""
     if isinstance(inputs, files.Listing):
-        opened = inputs.open(specs, hints, say)
-        count = sum(file.count for file in opened)
-        first, *others = [file.features for file in opened if not isinstance(file, Unreadable)] or [()]
-        features = first if all(same_names(first, other) for other in others) else ()
-        resize = next((file.resize for file in opened if isinstance(file, ImageFile)), hints.resize)
-        passed_over, hints = str(inputs.omissions), opened[-1].hints
-        return Samples(specs, structure, structure, opened, count, passed_over, hints, features, resize=resize)
+        return _open_files(inputs, specs, structure, hints, say)
     if not memory.is_whole(inputs, specs):
-        return Samples(specs, structure, structure, memory.stream(memory.elements(inputs), specs), None)
-    if not (arrays := memory.whole(inputs, specs)).count:
+        return Samples(specs, structure, structure, memory.origins_of(memory.elements(inputs), specs), count=None)
+    origin = memory.whole(inputs, specs)
+    if not origin.count:
         raise Error(_NOTHING)
-    return Samples(specs, structure, structure, [arrays], arrays.count, features=arrays.features)
+    return Samples(specs, structure, structure, [origin], origin.count, features=origin.features)
 
 
-def _is_raw(data: Any, raw: Spec, hints: Hints) -> bool:
-    """Whether this is text or 8-bit pixels, whichever the preprocessor takes."""
+def _open_files(listing: files.Listing, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Say) -> Samples:
+    opened = listing.open(specs, hints, say)
+    first, *others = [file.features for file in opened if not isinstance(file, Unreadable)] or [()]
+    return Samples(
+        specs,
+        structure,
+        structure,
+        origins=opened,
+        count=sum(file.count for file in opened),
+        passed_over=str(listing.omissions),
+        hints=opened[-1].hints,
+        features=first if all(same_names(first, other) for other in others) else (),
+        resize=next((file.resize for file in opened if isinstance(file, ImageFile)), hints.resize),
+    )
+
+
+def _first_and_all(iterable: object) -> tuple[object, Iterator[object]]:
+    """Return the first item of a data set, and an iterator that still begins with it."""
+    items = memory.elements(iterable)
+    start = list(islice(items, 1))
+    if not start:
+        raise Error(_NOTHING)
+    return start[0], chain(start, items)
+
+
+def _is_raw(data: Nest, raw: Spec, hints: Hints) -> bool:
+    """Tell whether this is text or 8-bit pixels, whichever the preprocessor takes."""
     if isinstance(data, files.Listing):
         dtypes = data.dtypes(raw, hints)
     else:
@@ -132,6 +159,7 @@ def _is_raw(data: Any, raw: Spec, hints: Hints) -> bool:
 
 
 def _as_given(data: object, specs: Sequence[Spec]) -> Nest:
+    """Return the inputs' names in the structure that the user's data has."""
     names = [spec.name for spec in specs]
     if len(names) == 1:
         return names_in(data) if isinstance(data, Mapping) and len(nest.leaves(data)) == 1 else ""
@@ -139,11 +167,11 @@ def _as_given(data: object, specs: Sequence[Spec]) -> Nest:
 
 
 def _takes_text(model: object) -> bool:
-    """A model that is still a file does not say."""
-    if _is_path(model):
+    if _is_path(model):  # a model that is still a file does not say
         return False
     model = getattr(model, "model", model)
-    return (raw_spec(model) or input_specs(model, None)[0][0]).is_text
+    specs, _ = input_specs(model, None)
+    return (raw_spec(model) or specs[0]).is_text
 
 
 def _may_name_files(path: str | os.PathLike) -> bool:

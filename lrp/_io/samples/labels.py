@@ -1,4 +1,4 @@
-"""The true class of each sample, from the folders that the files lie in, or from what a data set yields."""
+"""Find the true class of each sample, from the folders that the files lie in, or from what a data set yields."""
 
 import os
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ NO_CLASS = -1
 
 
 def from_folders(names: Iterable[str], classes: int | None) -> tuple[np.ndarray, list[str]]:
-    """Each sample's class and the classes' names: the folders below the common one, in Keras's order.
+    """Return each sample's class and the classes' names: the folders below the common one, in Keras's order.
 
     Where the model has more classes than there are such folders, empty folders count too, as they do for Keras.
     """
@@ -38,7 +38,7 @@ def from_folders(names: Iterable[str], classes: int | None) -> tuple[np.ndarray,
 
 
 def _empty_folders(root: Path) -> set[str]:
-    """The names of the folders in this one that hold nothing but hidden files. There are none at a URL."""
+    """Return the names of the folders in this one that hold only hidden files. There are none at a URL."""
 
     def visible(folder: Path) -> list[Path]:
         return list(folder.glob("[!.]*"))
@@ -47,7 +47,7 @@ def _empty_folders(root: Path) -> set[str]:
 
 
 def numbered(labels: np.ndarray, folders: list[str], classes: int | None) -> np.ndarray | None:
-    """The labels where the folders' names are the classes' numbers; None where they are words."""
+    """Return the labels where the folders' names are the classes' numbers, and None where they are words."""
     if not all(map(str.isdecimal, folders)):
         return None
     numbers = [int(name) for name in folders]
@@ -65,7 +65,7 @@ def numbered(labels: np.ndarray, folders: list[str], classes: int | None) -> np.
 
 
 def _sort_as_numbers(folders: list[str], classes: int) -> bool:
-    """Whether Keras would give each of these folders its own number, if every class had one that is named alike."""
+    """Tell whether Keras would give each of these folders its own number, if every class had one named alike."""
     digits = min(map(len, folders))
     if not any(name.startswith("0") and len(name) > 1 for name in folders):
         digits = 1
@@ -98,8 +98,9 @@ def classes_in(y: object, count: int) -> tuple[np.ndarray, int | None]:
 
 
 def class_names_of(dataset: object) -> list[str] | None:
-    """The names that Keras's loaders attach to a data set, in the order of the classes."""
-    if indices := getattr(dataset, "class_indices", None):  # as `flow_from_directory` has them
+    """Return the names that Keras's loaders attach to a data set, in the order of the classes."""
+    indices = getattr(dataset, "class_indices", None)  # as `flow_from_directory` has them
+    if indices:
         return [str(name) for name in sorted(indices, key=indices.get)]
     names = getattr(dataset, "class_names", None)
     return None if names is None else [str(name) for name in names] or None

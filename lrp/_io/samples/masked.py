@@ -1,19 +1,17 @@
-"""NumPy's masked arrays. `np.asarray` drops a mask, and the model would then see the values that it hides."""
-
-from typing import Any
+"""Keep the masks of NumPy's masked arrays. `np.asarray` drops them, and the model would see the values they hide."""
 
 import numpy as np
 
 
-def hides_values(data: Any) -> bool:
-    """Whether this is a masked array with a hidden value, or a list that holds one at any depth."""
+def hides_values(data: object) -> bool:
+    """Tell whether this is a masked array with a hidden value, or a list that holds one at any depth."""
     if isinstance(data, list | tuple):
         return any(map(hides_values, data))
     return bool(np.ma.is_masked(data))
 
 
-def as_array(data: Any) -> np.ndarray:
-    """A plain array, or a masked one if any value is hidden."""
+def as_array(data: object) -> np.ndarray:
+    """Return a plain array, or a masked one if any value is hidden."""
     if isinstance(data, list | tuple) and hides_values(data):
         return np.ma.stack([as_array(item) for item in data])
     array = np.asanyarray(data)

@@ -1,16 +1,16 @@
-"""Samples that come from Python: arrays, lists and dicts of arrays, data sets and other iterables."""
+"""List the samples that come from Python: arrays, lists and dicts of arrays, data sets and other iterables."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.nest import Nest
 from lrp._io.messages import reason
 from lrp._io.samples import frames, masked
 from lrp._io.samples.labels import classes_in
@@ -20,9 +20,9 @@ from lrp._io.samples.spec import Spec
 
 @dataclass(frozen=True, eq=False)
 class InMemory(Origin):
-    """Anything that can be sliced like an array. Its samples are named by their place among all samples."""
+    """InMemory holds anything that can be sliced like an array. Its samples are named by their place among all."""
 
-    arrays: dict[str, Any]
+    arrays: dict[str, Nest]
     count: int
     first: int = 0
     offset: int = 0  # the row that `arrays` begins with
@@ -50,7 +50,7 @@ class InMemory(Origin):
 
 
 def is_whole(data: object, specs: Sequence[Spec]) -> bool:
-    """Whether this is the model's input for all samples at once, rather than something to iterate over."""
+    """Tell whether this is the model's input for all samples at once, rather than something to iterate over."""
     if isinstance(data, list | tuple):
         several = len(data) == len(specs) > 1 or (len(data) > 1 and specs[0].shape is None)
         return several and all(_is_array(leaf) for leaf in data)
@@ -66,8 +66,9 @@ def whole(data: object, specs: Sequence[Spec]) -> InMemory:
 
 
 def elements(data: object) -> Iterator[object]:
-    """The items of a data set or another iterable."""
-    tensorflow, keras = sys.modules.get("tensorflow"), sys.modules.get("keras")
+    """Iterate over the items of a data set or another iterable."""
+    tensorflow = sys.modules.get("tensorflow")
+    keras = sys.modules.get("keras")
     endless = "The data set never ends. Export one pass over it, without repeat()."
     if tensorflow is not None and isinstance(data, tensorflow.data.Dataset):
         if data.cardinality() == tensorflow.data.INFINITE_CARDINALITY:
@@ -85,8 +86,8 @@ def elements(data: object) -> Iterator[object]:
     return iter(data)
 
 
-def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[InMemory]:
-    """Each item is a batch or one sample, perhaps with labels as in (x, y)."""
+def origins_of(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[InMemory]:
+    """Yield an origin for each item, which is a batch or one sample, perhaps with labels as in (x, y)."""
     first = 0
     for item in items:
         try:
@@ -104,13 +105,14 @@ def stream(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[InMemory]
 
 
 def unlabelled(item: object, specs: Sequence[Spec]) -> object:
+    """Return the x of an item that is (x, y) or (x, y, weights), and any other item as it is."""
     if not isinstance(item, tuple) or not 1 <= len(item) <= 3:
         return item
     is_inputs = len(item) == len(specs) > 1 and not isinstance(item[0], Mapping | list | tuple)
     return item if is_inputs or (np.isscalar(item[0]) and specs[0].shape == (len(item),)) else item[0]
 
 
-def _by_name(data: object, specs: Sequence[Spec]) -> dict[str, Any]:
+def _by_name(data: object, specs: Sequence[Spec]) -> dict[str, Nest]:
     names = [spec.name for spec in specs]
     if len(specs) == 1:
         if isinstance(data, Mapping) and len(data) != 1:
@@ -120,12 +122,14 @@ def _by_name(data: object, specs: Sequence[Spec]) -> dict[str, Any]:
         found = {name: data[name] for name in names}
     elif isinstance(data, list | tuple) and len(data) == len(names):
         found = dict(zip(names, data, strict=True))
-    elif (found := nest.named(data)).keys() != set(names):
+    else:
+        found = nest.named(data)
+    if found.keys() != set(names):
         raise Error(f"The data does not have the model's inputs. Pass a dict with the keys {', '.join(names)}.")
     return {name: array if _is_array(array) else masked.as_array(array) for name, array in found.items()}
 
 
-def _origin(arrays: dict[str, Any], specs: Sequence[Spec], first: int, stacked: bool = False) -> InMemory:
+def _origin(arrays: dict[str, Nest], specs: Sequence[Spec], first: int, stacked: bool = False) -> InMemory:
     shapes = [tuple(arrays[spec.name].shape) for spec in specs]
     if not (stacked or any(map(Spec.is_stack, specs, shapes))):
         return InMemory({name: masked.as_array(array)[None] for name, array in arrays.items()}, 1, first)

@@ -1,4 +1,4 @@
-"""The files and lines that are no samples, counted for the summary."""
+"""Count the files and lines that are no samples, for the summary."""
 
 from collections import Counter, defaultdict
 
@@ -18,6 +18,6 @@ class Omissions:
             self._examples[kind].append(printable(where))
 
     def __str__(self) -> str:
-        """Empty if there are none."""
+        """Return the summary, which is empty if nothing was passed over."""
         lines = [f"{kind}: {self.counts[kind]:,} ({abridged(some, _SHOWN)})" for kind, some in self._examples.items()]
         return "\n  ".join(["Passed over:", *lines]) if lines else ""

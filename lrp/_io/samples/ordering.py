@@ -1,4 +1,4 @@
-"""Whether a data set yields its samples in an order that a separate list of classes can follow."""
+"""Tell whether a data set yields its samples in an order that a separate list of classes can follow."""
 
 import os
 import sys
@@ -58,14 +58,15 @@ def _order_of_pipeline(dataset: "tf.data.Dataset") -> Order:
 
 
 def _are_shuffled(paths: Sequence[str]) -> bool:
-    """Keras's loaders list each folder's files together and in order, unless they shuffle them, as for a split."""
+    """Tell whether one of Keras's loaders has shuffled its files. Otherwise it lists each folder's in order."""
     folders = [list(files) for _, files in groupby(paths, os.path.dirname)]
     return len(folders) > len(set(map(os.path.dirname, paths))) or any(files != sorted(files) for files in folders)
 
 
 def _says_that_it_shuffles(data: object) -> bool:
-    """Keras's own iterators have a flag `shuffle`, and a `PyDataset` shuffles in the methods around an epoch."""
-    if isinstance(flag := getattr(data, "shuffle", None), bool):
+    """Look for the flag `shuffle` of Keras's own iterators, or for the methods in which a `PyDataset` shuffles."""
+    flag = getattr(data, "shuffle", None)
+    if isinstance(flag, bool):
         return flag
     keras = sys.modules.get("keras")
     if keras is None or not isinstance(data, keras.utils.PyDataset):

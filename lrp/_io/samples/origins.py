@@ -1,4 +1,4 @@
-"""Where samples come from. Listing them is cheap; they are read only when asked for."""
+"""Say where samples come from. Listing them is cheap, and they are read only when asked for."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ MAX_BYTES = 2 * 2**30  # of one sample, and of one array unpacked from an archiv
 
 @dataclass
 class Rows:
-    """Samples as they were read."""
+    """Rows is what an origin returns when it is read. The `Reader` checks it, and makes a `Batch` of it."""
 
     arrays: dict[str, np.ndarray]  # by the name of the model's input, with a batch axis
     problems: dict[int, str] = field(default_factory=dict)  # why the samples at these positions are unusable
@@ -31,7 +31,7 @@ class Rows:
 
 
 class Origin(ABC):
-    """A file or an array that holds `count` samples."""
+    """An Origin is a file or an array that holds `count` samples."""
 
     count: int = 1
     resizing = ""  # how its images are brought to size, if they are
@@ -46,25 +46,25 @@ class Origin(ABC):
     def read(self, rows: range) -> Rows: ...
 
     def stamp(self) -> int:
-        """A number that is cheap to get and changes whenever the content does; 0 if there is none."""
+        """Return a number that is cheap to get and changes whenever the content does, or 0 if there is none."""
         return 0
 
     def portable(self, rows: range) -> Origin:
-        """What another process needs in order to read these rows."""
+        """Return what another process needs in order to read these rows."""
         return self
 
 
 @dataclass(eq=False)
 class File(Origin):
-    """Each format is a subclass in `formats/`. Whatever its `open` or `read` raises fails only the file's samples."""
+    """A File has a subclass in `formats/` for each format. Whatever `open` or `read` raises fails only its samples."""
 
     title: ClassVar[str]  # the format's name in messages
     suffixes: ClassVar[tuple[str, ...]] = ()  # in lower case
     suffixes_if_named: ClassVar[tuple[str, ...]] = ()  # those that are passed over in a folder
     has_named_arrays: ClassVar[bool] = False  # and so can feed a model with several inputs
 
-    base: str  # the folder that `label` is relative to
-    label: str
+    base: str  # the folder that `name` is relative to
+    name: str  # the path as the user gave it
     specs: tuple[Spec, ...]
     hints: Hints
 
@@ -78,45 +78,45 @@ class File(Origin):
         """Raise an `Error` if the format needs a package that is missing."""
 
     @classmethod
-    def reader_for(cls, label: str, specs: tuple[Spec, ...]) -> type[File]:
-        """Another class, if such a file means something else to this model."""
+    def reader_for(cls, name: str, specs: tuple[Spec, ...]) -> type[File]:
+        """Return the class that reads this file, which is another if such a file means something else to this model."""
         return cls
 
     @classmethod
     def misfit(cls, spec: Spec) -> str:
-        """What to call such files if this input cannot take them, so that they are passed over among others."""
+        """Say what to call such files if this input cannot take them, so that they are passed over among others."""
         return ""
 
     def open(self) -> None:
-        """Called once, before any reading. A file of many samples sets `count` and `stacked` here."""
+        """Look into the file once, before any reading. A file of many samples sets `count` and `stacked` here."""
 
     @property
     def path(self) -> str:
-        """For `open_file` and `size_of`, since it may be a URL."""
-        return self.label if isinstance(self.label, Remote) else os.path.join(self.base, self.label)
+        """This may be a URL, so read it with `open_file` and `size_of`."""
+        return self.name if isinstance(self.name, Remote) else os.path.join(self.base, self.name)
 
     @property
     def is_remote(self) -> bool:  # type: ignore[override]
-        return isinstance(self.label, Remote)
+        return isinstance(self.name, Remote)
 
     @property
     def spec(self) -> Spec:
         return self.specs[0]
 
     def names(self, rows: range) -> list[str]:
-        label = printable(self.label)
-        return [f"{label}[{row}]" for row in rows] if self.stacked else [label for _ in rows]
+        name = printable(self.name)
+        return [f"{name}[{row}]" for row in rows] if self.stacked else [name for _ in rows]
 
     def stamp(self) -> int:
-        if isinstance(self.label, Remote):
-            return self.label.stamp
+        if isinstance(self.name, Remote):
+            return self.name.stamp
         status = os.stat(self.path)
         return status.st_ctime_ns ^ zlib.crc32(f"{status.st_size} {status.st_mtime_ns} {status.st_ino}".encode())
 
 
 @dataclass(eq=False)
 class Unreadable(File):
-    """A file that did not even open. It keeps a sample's place, so that it can be repaired and tried again."""
+    """An Unreadable file did not even open. It keeps a sample's place, so that it can be repaired and tried again."""
 
     problem: str
 
@@ -126,7 +126,7 @@ class Unreadable(File):
 
 @dataclass(frozen=True, slots=True)
 class SampleRange:
-    """Consecutive samples of one origin, and their place among all samples."""
+    """A SampleRange points at consecutive `rows` of one origin. `first` is where they begin among all samples."""
 
     origin: Origin
     rows: range
@@ -176,15 +176,17 @@ def ranges_of(origins: Iterable[Origin]) -> Iterator[SampleRange]:
             first += origin.count
 
 
-def cut(runs: Iterable[SampleRange], size: int) -> Iterator[SampleRange]:
-    """Cut runs at every multiple of `size`."""
-    for run in runs:
-        for start in range(-(run.first % size), len(run), size):
-            yield run[max(start, 0) : start + size]
+def cut(ranges: Iterable[SampleRange], size: int) -> Iterator[SampleRange]:
+    """Cut ranges at every multiple of `size`."""
+    for whole in ranges:
+        for start in range(-(whole.first % size), len(whole), size):
+            yield whole[max(start, 0) : start + size]
 
 
 def check_size(what: str, shape: Iterable[int], item_bytes: int) -> None:
-    if (size := math.prod(map(int, shape)) * item_bytes) > MAX_BYTES:
+    """Refuse an array that is too large to be read."""
+    size = math.prod(map(int, shape)) * item_bytes
+    if size > MAX_BYTES:
         raise Error(
             f"{what} takes {size / 2**30:,.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB. "
             "Store many samples as .npy or HDF5, which may have any size, and make single ones smaller."

@@ -1,4 +1,4 @@
-"""What happens to a sample between its file and the model."""
+"""Scale or change a sample between its file and the model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ _CHOICES = f"Choose {', '.join(SCALINGS)} or MODULE:FUNCTION."
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """A standard scaling, or the user's function of one sample."""
+    """A Preprocessing is a standard scaling, or the user's function of one sample."""
 
     name: str
     function: Callable[[Nest], Nest] | None = None

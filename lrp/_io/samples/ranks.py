@@ -1,4 +1,4 @@
-"""A row for each of a sample's best classes. To all that follows, the rows are samples like any other."""
+"""Repeat each sample for each of its best classes. To all that follows, the copies are samples like any other."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from lrp._io.samples.collection import Samples
 from lrp._io.samples.origins import Origin, Rows
 
 
-def with_ranks(source: Samples, top: int) -> Samples:
-    origins = (Ranked(origin, top) for origin in source.origins)
-    if source.count is None:
-        return replace(source, origins=origins)
-    return replace(source, origins=list(origins), count=source.count * top)
+def with_ranks(samples: Samples, top: int) -> Samples:
+    origins = (Ranked(origin, top) for origin in samples.origins)
+    if samples.count is None:
+        return replace(samples, origins=origins)
+    return replace(samples, origins=list(origins), count=samples.count * top)
 
 
 def name_with_rank(name: str, row: int, top: int) -> str:
@@ -23,12 +23,16 @@ def name_with_rank(name: str, row: int, top: int) -> str:
 
 @dataclass(eq=False)
 class Ranked(Origin):
+    """A Ranked origin has `top` rows for each sample of another origin."""
+
     origin: Origin
     top: int
 
     def __post_init__(self) -> None:
         self.count = self.origin.count * self.top
-        self.resizing, self.is_file, self.is_remote = self.origin.resizing, self.origin.is_file, self.origin.is_remote
+        self.resizing = self.origin.resizing
+        self.is_file = self.origin.is_file
+        self.is_remote = self.origin.is_remote
 
     def names(self, rows: range) -> list[str]:
         samples = self._samples(rows)
@@ -37,7 +41,8 @@ class Ranked(Origin):
 
     def read(self, rows: range) -> Rows:
         samples = self._samples(rows)
-        read, picked = self.origin.read(samples), np.array(rows) // self.top - samples.start
+        read = self.origin.read(samples)
+        picked = np.array(rows) // self.top - samples.start
         problems = {at: read.problems[sample] for at, sample in enumerate(picked.tolist()) if sample in read.problems}
         arrays = {name: array[picked] for name, array in read.arrays.items()}
         return Rows(arrays, problems, read.geometry, labels=None if read.labels is None else read.labels[picked])

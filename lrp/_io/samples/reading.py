@@ -1,4 +1,4 @@
-"""From a run of samples to what the model takes. One sample's fault never touches another."""
+"""Read a range of samples into what the model takes. One sample's fault never touches another."""
 
 import hashlib
 import json
@@ -23,27 +23,30 @@ _HIDDEN = "The sample has masked values, which the model would see. Fill them in
 
 @dataclass(frozen=True)
 class Reader:
+    """A Reader reads, preprocesses and checks samples."""
+
     specs: tuple[Spec, ...]
     preprocessing: Preprocessing
     store_shapes: dict[str, Shape] | None = None  # where the output needs every sample to have the same
     top: int = 1  # rows for each sample
     takes_labels: bool = False  # whether each sample needs the class that its data set yields with it
 
-    def read(self, run: SampleRange) -> list[Batch]:
-        unread = Batch.of(range(run.first, run.stop), run.names)
+    def read(self, part: SampleRange) -> list[Batch]:
+        """Return the usable samples, and apart from them those that have failed."""
+        unread = Batch.of(range(part.first, part.stop), part.names)
         try:
-            stamp = run.origin.stamp()  # first, so that a change during the reading shows later
-            rows = run.origin.read(run.rows)
+            stamp = part.origin.stamp()  # first, so that a change during the reading shows later
+            rows = part.origin.read(part.rows)
             hidden = [row for array in rows.arrays.values() for row in masked.rows_with_hidden_values(array)]
         except UnreachableError:
             raise
         except Exception as error:
-            if len(run) == 1 or isinstance(error, Error):
+            if len(part) == 1 or isinstance(error, Error):
                 return [unread.fail(reason(error))]
-            return self.read(run[: len(run) // 2]) + self.read(run[len(run) // 2 :])
+            return self.read(part[: len(part) // 2]) + self.read(part[len(part) // 2 :])
         unread.geometry.fill(rows.geometry)
         inputs = {name: np.asarray(array) for name, array in rows.arrays.items()}
-        raw = replace(unread, stamp=np.full(len(run), stamp), inputs=inputs)
+        raw = replace(unread, stamp=np.full(len(part), stamp), inputs=inputs)
         problems = dict.fromkeys(hidden, _HIDDEN) | rows.problems
         if self.takes_labels:
             raw = replace(raw, label=raw.label if rows.labels is None else rows.labels)
@@ -91,11 +94,14 @@ class Reader:
             )
 
     def _checked(self, batch: Batch, arrays: Arrays) -> list[Batch]:
-        problems, inputs = dict[int, str](), {}
+        """Cast the samples to the model's types, and give them their digests."""
+        problems: dict[int, str] = {}
+        inputs = {}
         for spec in self.specs:
             array = arrays[spec.name]
             with np.errstate(invalid="ignore", over="ignore"):
-                cast = inputs[spec.name] = np.ascontiguousarray(array, spec.dtype).reshape(array.shape)
+                cast = np.ascontiguousarray(array, spec.dtype).reshape(array.shape)
+            inputs[spec.name] = cast
             if cast.dtype.kind != "f" and cast.dtype != array.dtype:
                 changed = np.flatnonzero((cast != array).reshape(len(array), -1).any(1)).tolist()
                 problems |= dict.fromkeys(changed, f"The model takes {cast.dtype}. Give whole numbers in its range.")
@@ -106,7 +112,7 @@ class Reader:
 
 
 def _values(array: np.ndarray, spec: Spec) -> np.ndarray:
-    """The array as floats where the model takes floats, with a lone channel's axis added."""
+    """Return the array as floats where the model takes floats, with a lone channel's axis added."""
     if spec.is_text or (spec.dtype is None and array.dtype.kind in "OSU"):
         array = np.vectorize(_text, [object])(array)
     elif array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -124,7 +130,7 @@ def _text(value: object) -> str:
 
 
 def _digests(arrays: list[np.ndarray]) -> np.ndarray:
-    """For each sample, the first eight bytes of the SHA-256 of its values."""
+    """Return for each sample the first eight bytes of the SHA-256 of its values."""
     samples = zip(*map(_as_bytes, arrays), strict=True)
     return np.frombuffer(b"".join([hashlib.sha256(b"".join(parts)).digest()[:8] for parts in samples]), "<i8")
 

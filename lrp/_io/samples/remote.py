@@ -1,4 +1,4 @@
-"""Reading files at URLs, where each request takes long and may fail."""
+"""Read files at URLs, where each request takes long and may fail."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
 from lrp._base.urls import SafeUrl, is_url, parse_url
-from lrp._io.driver import DeniedError, Driver, Options
+from lrp._io.driver import DeniedError, Driver, FileInfo, Options
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 _BLOCK = 2**20  # the least that a request fetches
 _WHOLE = 16 * _BLOCK  # the most that is fetched again for each part, from a server that sends no parts
@@ -23,15 +26,15 @@ _VERSIONS = ("ETag", "etag", "generation", "LastModified", "last_modified", "Las
 
 
 class Remote(SafeUrl):
-    """A file at a URL, with what its listing said. It stands wherever a local path does, and ends in its extension."""
+    """A Remote is a listed file at a URL. It stands wherever a local path does, and ends in its extension."""
 
     options: Options
     size: int | None
     stamp: int  # as `Origin.stamp`
 
     @classmethod
-    def listed(cls, url: SafeUrl, options: Options, info: Mapping[str, Any], suffixes: Iterable[str]) -> Remote:
-        """Of a query, the name keeps only an ending that is among the `suffixes`, as in `get?name=cat.png`."""
+    def listed(cls, url: SafeUrl, options: Options, info: FileInfo, suffixes: Iterable[str]) -> Remote:
+        """Name a file. Of a query, only an ending among the `suffixes` is kept, as in `get?name=cat.png`."""
         suffix = next(filter(url.whole.lower().endswith, suffixes), "")
         name = url.without_query if url.without_query.lower().endswith(suffix) else url + suffix
         file = cls.showing(name, url.whole)
@@ -45,7 +48,7 @@ class Remote(SafeUrl):
         return file
 
     def renamed(self, name: str) -> Remote:
-        """The same file under a name that another one may have next time, and so without a stamp."""
+        """Return the same file under a name that another one may have next time, and so without a stamp."""
         file = Remote.showing(name, self.whole)
         file.options = self.options
         file.size = self.size
@@ -53,11 +56,15 @@ class Remote(SafeUrl):
         return file
 
 
-class _Ranges(io.RawIOBase):
-    """fsspec's own files ask for the size again, fetch 50 MB for a header, and raise their drivers' errors."""
+class _RemoteStream(io.RawIOBase):
+    """A _RemoteStream reads the parts of a file that are asked for.
+
+    fsspec's own files ask for the size again, fetch 50 MB for a header, and raise their drivers' errors.
+    """
 
     def __init__(self, file: Remote) -> None:
-        self._file, self._size, self._at = file, size_of(file), 0
+        self._size = size_of(file)
+        self._at = 0
         self._driver = Driver(file, file.options)
 
     def readable(self) -> bool:
@@ -72,8 +79,10 @@ class _Ranges(io.RawIOBase):
     def readall(self) -> bytes:
         return self.read(max(0, self._size - self._at)) or b""
 
-    def readinto(self, buffer: Any) -> int:
-        if (count := min(len(buffer), self._size - self._at)) <= 0:
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        count = min(len(view), self._size - self._at)
+        if count <= 0:
             return 0
         part = {} if count == self._size else {"start": self._at, "end": self._at + count}
         try:
@@ -86,13 +95,13 @@ class _Ranges(io.RawIOBase):
             raise Error(
                 "The file has changed since it was listed, or its server sends no parts of files. Copy it here."
             )
-        buffer[:count] = content
+        view[:count] = content
         self._at += count
         return count
 
 
 def located(path: str | os.PathLike, options: Options) -> str:
-    """The one file of this name, for `open_file`."""
+    """Look up the one file of this name, for `open_file`."""
     path = os.fspath(path).removeprefix("file://")
     if not is_url(path):
         return path
@@ -106,22 +115,24 @@ def located(path: str | os.PathLike, options: Options) -> str:
 
 
 def open_file(path: str, block: int = _BLOCK) -> io.BufferedReader:
-    return io.BufferedReader(_Ranges(path), block) if isinstance(path, Remote) else open(path, "rb")
+    return io.BufferedReader(_RemoteStream(path), block) if isinstance(path, Remote) else open(path, "rb")
 
 
 def size_of(path: str) -> int:
-    if (size := path.size if isinstance(path, Remote) else os.path.getsize(path)) is None:
+    size = path.size if isinstance(path, Remote) else os.path.getsize(path)
+    if size is None:
         raise Error("The server does not tell the file's size. Copy the file here.")
     return size
 
 
 @contextmanager
 def local_copy(path: str) -> Iterator[str]:
-    """For a library that takes only a path."""
+    """Yield a local path of the file, for a library that takes nothing else."""
     if not isinstance(path, Remote):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder, open_file(path) as stream:
-        with open(name := os.path.join(folder, "file" + "".join(PurePosixPath(path).suffixes[-2:])), "wb") as copy:
+        name = os.path.join(folder, "file" + "".join(PurePosixPath(path).suffixes[-2:]))
+        with open(name, "wb") as copy:
             shutil.copyfileobj(stream, copy, 16 * _BLOCK)
         yield name

@@ -1,4 +1,4 @@
-"""What a model takes, and what the user has said about the files."""
+"""Describe what a model takes, and what the user has said about the files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _LOWEST_SOUND_RATE = 100  # in Hz; a layer may also call a stride or a share its
 
 @dataclass(frozen=True)
 class Spec:
-    """One input of a model. The shape is a sample's, without the batch axis; None stands for what is not known."""
+    """A Spec describes one input of a model. The shape has no batch axis, and None stands for what is not known."""
 
     name: str = ""  # empty for a model's only input
     shape: tuple[int | None, ...] | None = None
@@ -30,11 +30,11 @@ class Spec:
 
     @property
     def is_cell(self) -> bool:
-        """Whether a sample has one value for it, as in a table's column."""
+        """This tells whether a sample has one value for it, as in a table's column."""
         return self.shape in ((), (1,))
 
     def fit(self, shape: Shape) -> Shape | None:
-        """The shape in which the model takes such a sample, with a lone channel's axis added; None if it does not."""
+        """Return the shape in which the model takes such a sample, with a lone channel's axis added, or None."""
         if self.shape is None:
             return shape
         candidates = [shape]
@@ -50,7 +50,7 @@ class Spec:
         return None
 
     def is_stack(self, shape: Shape) -> bool:
-        """Whether an array of this shape is many samples along its first axis, rather than one."""
+        """Tell whether an array of this shape is many samples along its first axis, rather than one."""
         if not shape or self.shape is None:
             return bool(shape)
         return len(shape) > len(self.shape) or (self.fit(shape) is None and self.fit(shape[1:]) is not None)
@@ -58,7 +58,7 @@ class Spec:
 
 @dataclass(frozen=True)
 class Hints:
-    """What cannot be told from a file and the model alone."""
+    """Hints holds what cannot be told from a file and the model alone."""
 
     size: tuple[int, int] | None = None  # of images: height and width
     key: str | None = None  # of the array in an .npz or HDF5 file
@@ -71,14 +71,14 @@ class Hints:
 
 
 def input_specs(model: "keras.Layer", example: object) -> tuple[tuple[Spec, ...], Nest]:
-    """The model's inputs, and their structure. A subclassed model knows neither, so it is that of the example."""
+    """Return the model's inputs and their structure. A subclassed model knows neither, so the example tells."""
     specs, structure = _declared_specs(model, example)
     rates = _sampling_rates(model)
     return tuple(replace(spec, sampling_rates=rates) for spec in specs), structure
 
 
 def _sampling_rates(model: "keras.Layer") -> tuple[tuple[str, int], ...]:
-    """The layers that state a sampling rate, as `MelSpectrogram` and keras-hub's audio converters do."""
+    """Return the layers that state a sampling rate, as `MelSpectrogram` and keras-hub's audio converters do."""
     from lrp._base.private_api import all_layers
 
     rates = []
@@ -103,15 +103,10 @@ def _declared_specs(model: "keras.Layer", example: object) -> tuple[tuple[Spec, 
     return tuple(Spec(name, tuple(tensor.shape[1:]), _dtype(tensor.dtype)) for name, tensor in pairs), structure
 
 
-def preprocessor_of(model: "keras.Layer") -> object:
-    """The one that `predict` applies although a call does not, or None."""
+def raw_spec(model: "keras.Layer") -> Spec | None:
+    """Return what a keras-hub model's own preprocessor takes, if that is texts or images."""
     from lrp._base.models import preprocessor_of
 
-    return preprocessor_of(model)
-
-
-def raw_spec(model: "keras.Layer") -> Spec | None:
-    """What a keras-hub model's own preprocessor takes, if that is texts or images."""
     preprocessor = preprocessor_of(model)
     texts, images = (getattr(preprocessor, part, None) is not None for part in ("tokenizer", "image_converter"))
     if texts == images:
@@ -127,7 +122,7 @@ def same_names(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def names_in(data: Nest) -> Nest:
-    """The same structure with each leaf's key or place for a name; a lone leaf's name is empty."""
+    """Return the same structure with each leaf's key or place for a name. A lone leaf's name is empty."""
     names = list(nest.named(data))
     return nest.filled(data, names if len(names) > 1 else [""])
 

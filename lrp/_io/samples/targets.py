@@ -1,4 +1,4 @@
-"""A class for each sample, from a file: in the order of the samples, or beside their names."""
+"""Read a class for each sample from a file: in the order of the samples, or beside their names."""
 
 import os
 import unicodedata
@@ -25,7 +25,7 @@ _ALSO_CLASSES = ("none", "missing", "-")  # words that among numbers would mean 
 def read_targets(
     path: str | os.PathLike, names: Iterable[str] | None, what: str = "target"
 ) -> tuple[np.ndarray, list[str] | None]:
-    """The classes, and the words that they count if the file has words. `names` are those of the samples, if known."""
+    """Return the classes, and the words that they count if there are any. `names` are the samples', if known."""
     try:
         if os.fspath(path).lower().endswith(".npy"):
             with open_file(os.fspath(path)) as stream:
@@ -39,7 +39,7 @@ def read_targets(
 
 
 def _table(path: str, headings: tuple[str, ...]) -> tuple[list[int], list[str] | None, list[str] | None]:
-    """The classes, the words that they count, and the samples' names. A file need not have the last two."""
+    """Return the classes, the words that they count, and the samples' names. A file need not have the last two."""
     header, data = _header_and_data(path, headings)
     if len(data) == 1 and not header.cells and not any(map(is_text, data[0].cells)):  # all in one line
         return [_whole(data[0], at) for at, cell in enumerate(data[0].cells) if cell], None, None
@@ -60,7 +60,7 @@ def _table(path: str, headings: tuple[str, ...]) -> tuple[list[int], list[str] |
 
 
 def _header_and_data(path: str, headings: tuple[str, ...]) -> tuple[Record, list[Record]]:
-    """Without a heading that is known, the data begins at the first number."""
+    """Split a table into its header and its rows. Without a known heading, the rows begin at the first number."""
 
     def is_header(record: Record) -> bool:
         return any(cell.casefold() in headings for cell in record.cells)
@@ -87,7 +87,7 @@ def _header_and_data(path: str, headings: tuple[str, ...]) -> tuple[Record, list
 
 
 def _heading(header: Record, headings: tuple[str, ...]) -> int | None:
-    """The column with the first of these headings that the table has."""
+    """Return the column with the first of these headings that the table has."""
     columns = (headed(heading, header) for heading in headings)
     return next((column for column in columns if column is not None), None)
 
@@ -99,7 +99,7 @@ def _only(columns: set[int], role: str, heading: str) -> int:
 
 
 def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | None]:
-    """Words are counted in alphabetical order, as folders are."""
+    """Read a column of classes. Words are counted in alphabetical order, as folders are."""
     cells = [unicodedata.normalize("NFC", record.cell(column)) for record in data]
     if any(map(is_number, cells)) or not any(map(is_text, cells)):
         return [_whole(record, column) for record in data], None
@@ -110,20 +110,22 @@ def _classes(data: list[Record], column: int) -> tuple[list[int], list[str] | No
             raise Error(f"line {record.line} has a character that cannot be read. Save the table in UTF-8.")
     words = sorted(set(cells))
     spellings = Counter(map(_plain, words))
-    if twins := [word for word, count in spellings.items() if count > 1]:
+    twins = [word for word, count in spellings.items() if count > 1]
+    if twins:
         raise Error(f"the class '{without_secrets(twins[0])}' is spelt in several ways. Use one.")
     numbers = {word: number for number, word in enumerate(words)}
     return [numbers[cell] for cell in cells], words
 
 
 def _plain(word: str) -> str:
-    """Without what hardly ever tells two classes apart: letter case, spacing and a final full stop."""
+    """Drop what hardly ever tells two classes apart: letter case, spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".\0")
 
 
 def _name(record: Record, column: int) -> str:
-    """A URL loses its secrets, as the samples' own names have."""
-    if not (name := record.cell(column)):
+    """Read a sample's name. A URL loses its secrets, as the samples' own names have."""
+    name = record.cell(column)
+    if not name:
         raise Error(f"line {record.line} names no sample in column {column + 1}. Add the name, or remove the line.")
     return without_secrets(name).removesuffix("?***")
 
@@ -140,7 +142,7 @@ def _whole(record: Record, column: int) -> int:
 
 
 def _match(keys: list[str], classes: list[int], names: Iterable[str] | None) -> list[int]:
-    """A key names a sample by its path, or by the end of it, with or without the extension."""
+    """Find each sample's class. A key is the sample's path or the end of it, with or without the extension."""
     if names is None:
         raise Error("they are given by name, but these samples have none. Give one column, in the samples' order.")
     by_key: dict[tuple[str, ...], int] = {}
@@ -150,7 +152,8 @@ def _match(keys: list[str], classes: list[int], names: Iterable[str] | None) -> 
                 f"'{key}' is listed with two different classes. Keep one; or, if that is no sample's name, "
                 "give the classes alone, in the samples' order."
             )
-    matched, owners = [], dict[tuple[str, ...], str]()
+    matched = []
+    owners: dict[tuple[str, ...], str] = {}
     for name in names:
         spellings = _parts(name), _parts(os.path.splitext(name.removesuffix(".gz"))[0])
         endings = (parts[at:] for at in range(len(spellings[0])) for parts in spellings)

@@ -1,4 +1,4 @@
-"""Zarr's access to a location: a write is whole or absent, and a chunk that is not whole is never decoded."""
+"""Give Zarr access to a location. A write is whole or absent, and a chunk that is not whole is never decoded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
@@ -21,30 +21,45 @@ from lrp._io.store.location import Location
 CHUNK = re.compile(r"c\.(\d+)(\.0)*")  # with its number along the samples
 DAMAGE = (RuntimeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)  # what decoding a broken file raises
 _loops: set[asyncio.AbstractEventLoop] = set()  # those in which Zarr has written
-_settling = threading.Lock()
+_finishing = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)  # their threads stay behind
 
 
 @contextmanager
-def settled() -> Iterator[None]:
-    """Zarr raises at the first chunk that fails, and would go on with the others after the lease is given up."""
+def writes_finished() -> Iterator[None]:
+    """Let an error out only once all of Zarr's writes have ended.
+
+    Zarr raises at the first chunk that fails, and would go on with the others after the lease is given up.
+    """
 
     async def others() -> None:
-        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        while len(asyncio.all_tasks()) > 1:
+            tasks = asyncio.all_tasks() - {asyncio.current_task()}
             await asyncio.gather(*tasks, return_exceptions=True)
 
     try:
         yield
     except Exception:
-        with _settling:  # two at once would wait for each other
+        with _finishing:  # two at once would wait for each other
             for loop in [loop for loop in list(_loops) if loop.is_running()]:
                 asyncio.run_coroutine_threadsafe(others(), loop).result()
         raise
 
 
+class _LastChunk(NamedTuple):
+    number: int
+    key: str
+    content: bytes | None
+
+
+_NO_CHUNK = _LastChunk(0, "", None)
+
+
 class Chunks(Store):
-    """Under the `required` paths, a missing chunk is an error rather than the array's fill value.
+    """Chunks is a Zarr store on a `Location`.
+
+    Under the `required` paths, a missing chunk is an error rather than the array's fill value.
 
     It wraps none of Zarr's stores. They do not wait for the disk, and a wrapper hands on whichever ways to read and
     write a release adds, such as `set_sync`.
@@ -55,9 +70,10 @@ class Chunks(Store):
 
     def __init__(self, location: Location, *, writable: bool = False, required: tuple[str, ...] = ()) -> None:
         super().__init__(read_only=not writable)
-        self._location, self._required = location, required
+        self._location = location
+        self._required = required
         # Each array's last chunk, which its only writer need not fetch again in order to add to it.
-        self._last: dict[str, tuple[int, str, bytes | None]] = {}
+        self._last: dict[str, _LastChunk] = {}
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -65,9 +81,11 @@ class Chunks(Store):
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         if byte_range is not None:
             self._unused()
-        _, last, content = self._last.get(posixpath.dirname(key), (0, "", None))
-        if key != last:
-            self._note(key, content := await asyncio.to_thread(self._location.read, key))
+        last = self._last.get(posixpath.dirname(key), _NO_CHUNK)
+        content = last.content
+        if key != last.key:
+            content = await asyncio.to_thread(self._location.read, key)
+            self._note(key, content)
         is_checked = CHUNK.fullmatch(posixpath.basename(key)) and (
             content is not None or key.startswith(self._required)
         )
@@ -82,19 +100,22 @@ class Chunks(Store):
     async def set(self, key: str, value: Buffer) -> None:
         self._check_writable()
         _loops.add(asyncio.get_running_loop())
-        await asyncio.to_thread(self._location.write, key, content := value.as_numpy_array().tobytes())
+        content = value.as_numpy_array().tobytes()
+        await asyncio.to_thread(self._location.write, key, content)
         self._note(key, content)
 
     async def delete(self, key: str) -> None:
         self._check_writable()
-        if self._last.get(posixpath.dirname(key), ())[1:] != (key, None):
+        last = self._last.get(posixpath.dirname(key), _NO_CHUNK)
+        if last.key != key or last.content is not None:
             await asyncio.to_thread(self._location.remove, key)
             self._note(key, None)
 
     def _note(self, key: str, content: bytes | None) -> None:
         folder, name = posixpath.split(key)
-        if not self.read_only and (chunk := CHUNK.fullmatch(name)) and int(chunk[1]) >= self._last.get(folder, [0])[0]:
-            self._last[folder] = int(chunk[1]), key, content
+        chunk = CHUNK.fullmatch(name)
+        if not self.read_only and chunk and int(chunk[1]) >= self._last.get(folder, _NO_CHUNK).number:
+            self._last[folder] = _LastChunk(int(chunk[1]), key, content)
 
     def _unused(self, *arguments: object, **options: object) -> NoReturn:
         raise ValueError("The arrays of an export are opened by name, and their chunks are read whole.")

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from lrp._base.nest import Nest
-from lrp._io.store import texts
+from lrp._io.store import boxes, texts
 from lrp._results import Explanation
 
-DETAILS = ("base", "tokens", "target_name")  # the arrays of a store that `with_details` reads
+DETAILS = ("base", "tokens", "target_name", "detection")  # the arrays of a store that `with_details` reads
 
 
 def with_details(bare: Explanation, features: list[str] | None, details: Mapping[str, np.ndarray]) -> Explanation:
@@ -17,6 +17,8 @@ def with_details(bare: Explanation, features: list[str] | None, details: Mapping
     explanation = replace(bare, base=details.get("base"), features=features)
     if "target_name" in details:
         explanation = replace(explanation, target_names=texts.unpack_names(details["target_name"]))
+    if "detection" in details:
+        explanation = replace(explanation, detection=boxes.unpack(details["detection"], bare.score.dtype))
     if "tokens" in details:
         return texts.unpack(explanation, details["tokens"])
     if features and isinstance(bare.relevance, dict):  # an input for each column

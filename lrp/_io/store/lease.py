@@ -1,4 +1,4 @@
-"""The file that tells exports on other machines that an output is taken. Its holder keeps rewriting it.
+"""A lease is a file that tells exports on other machines that an output is taken. Its holder keeps rewriting it.
 
 It lies beside the output, so that an output which is then refused has not been touched. Where nothing can be written
 there, it lies inside. The lease is ours, since those of `filelock` need a local path.
@@ -14,7 +14,6 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from lrp._base.errors import Error, UnfinishedError
 from lrp._io.driver import DeniedError
@@ -22,7 +21,7 @@ from lrp._io.store.location import Location
 
 INNER_LEASE = ".lrp-lock"
 
-Holder = dict[str, Any]  # the host, the process, the export's id and the time of the last renewal
+Holder = dict[str, str | int | float]  # the host, the process, the export's id and the time of the last renewal
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class LeaseFile:
     name: str
 
     def holder(self) -> Holder | None:
-        """Empty if there is none, and None if the file may not be read."""
+        """Return who holds the lease. That is empty if nobody does, and None if the file may not be read."""
         try:
             return dict(json.loads(self.folder.read(self.name) or "{}"))
         except (ValueError, TypeError):
@@ -45,7 +44,7 @@ class LeaseFile:
 
 
 class Lease:
-    """One export's claim to an output. A copy in a Ray worker can check it too."""
+    """A Lease is one export's claim to an output. A copy in a Ray worker can check it too."""
 
     def __init__(self, location: Location, trusted_for: float) -> None:
         """For `trusted_for` seconds after the lease was last seen to be ours, a write does not look at it again."""
@@ -60,7 +59,7 @@ class Lease:
         self._is_lost = False
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker's machine may share only the output, and never see the file beside it."""
+        """Forget having seen the lease, since a worker's machine may share the output and not what is beside it."""
         return vars(self) | {"_was_seen": False}
 
     def take(self) -> None:
@@ -77,7 +76,7 @@ class Lease:
         self._file.folder.write(self._file.name, json.dumps({**self._me, "time": time.time()}).encode())
 
     def is_mine(self) -> bool:
-        """A lease that was there and is gone may have been taken by an export that has ended since."""
+        """Look at the lease. One that was there and is gone may have been taken by an export that has ended since."""
         started = time.time()
         was_seen = self._was_seen  # Other threads check too, and one of them may see the lease after this one looked.
         holder = self._file.holder()

@@ -1,4 +1,4 @@
-"""The folder or URL that an export goes to. A file there is either whole or absent, whenever the writer dies."""
+"""Read and write files where an export goes. A file there is either whole or absent, whenever the writer dies."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Guard = Callable[[], None]  # raises if nothing more may be changed
 
 
 class Location(ABC):
-    """Names are relative to the location, with "/" between their parts."""
+    """A Location is a folder or a URL. Names are relative to it, with "/" between their parts."""
 
     guard: Guard | None = None  # called before each change, here and in the folders below
 
@@ -33,7 +33,7 @@ class Location(ABC):
 
     @abstractmethod
     def beside(self) -> tuple[Location, str]:
-        """The folder that holds this one, and this one's name."""
+        """Return the folder that holds this one, and this one's name."""
 
     @abstractmethod
     def read(self, name: str) -> bytes | None: ...
@@ -49,10 +49,10 @@ class Location(ABC):
 
     @abstractmethod
     def entries(self) -> list[str]:
-        """What the folder holds; nothing, if it does not exist."""
+        """List what the folder holds, which is nothing if it does not exist."""
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`map`, for a function that spends its time waiting for this location."""
+        """Do what `map` does, for a function that spends its time waiting for this location."""
         return map(function, items)
 
     def write(self, name: str, content: bytes) -> None:
@@ -129,10 +129,10 @@ class Folder(Location):
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
-        _settle(path.parent)
+        _sync_folder(path.parent)
 
     def _move(self, name: str, to: str) -> None:
-        _settle((self.path / name).replace(self.path / to).parent)
+        _sync_folder((self.path / name).replace(self.path / to).parent)
 
     def _remove(self, name: str) -> None:
         path = self.path / name
@@ -252,10 +252,10 @@ def _make_folder(path: Path) -> None:
     if not path.is_dir():
         _make_folder(path.parent)
         path.mkdir(exist_ok=True)
-        _settle(path.parent)
+        _sync_folder(path.parent)
 
 
-def _settle(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
     """Make a folder's list of names survive a power cut, on the systems that let a folder be synchronised."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)

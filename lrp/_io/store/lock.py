@@ -1,4 +1,4 @@
-"""One export at a time for each output, with nothing to clean up after a kill.
+"""Allow one export at a time for each output, with nothing to clean up after a kill.
 
 On one machine, the kernel's lock on the folder decides. It need not reach other machines, even for a folder that they
 share, so there is always a lease as well.
@@ -50,8 +50,10 @@ def _folder_lock(location: Location) -> Iterator[bool]:
         locked = False
         with suppress(OSError):  # not every file system has locks, and Windows opens no folder
             # A `FileLock` would leave a file behind, in an output that may yet be refused or in a read-only parent.
-            stack.callback(os.close, descriptor := os.open(location.path, os.O_RDONLY))
-            if not (locked := filelock.lock_descriptor(descriptor, blocking=False)):
+            descriptor = os.open(location.path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            locked = filelock.lock_descriptor(descriptor, blocking=False)
+            if not locked:
                 raise _busy(location)
         try:
             yield locked
@@ -100,10 +102,15 @@ def _keep(lease: Lease, ended: threading.Event) -> None:
 def _await_holder(location: Location, file: LeaseFile, alone_here: bool) -> None:
     """Return once the lease is free. Watching it for a change needs no agreement between clocks."""
     holder = file.holder()
-    if not holder or (holder.get("host") == socket.gethostname() and (alone_here or _has_ended(holder["process"]))):
+    if not holder:
+        return
+    if holder.get("host") == socket.gethostname() and (alone_here or _has_ended(int(holder["process"]))):
         return
     deadline = time.monotonic() + SILENCE
-    while time.monotonic() < deadline and (now := file.holder()):
+    while time.monotonic() < deadline:
+        now = file.holder()
+        if not now:
+            return
         if now != holder:
             raise _busy(location, f" (process {now.get('process')} on {now.get('host')})")
         time.sleep(HEARTBEAT / 4)

@@ -1,4 +1,4 @@
-"""`lrp.load`, and what it returns."""
+"""Open an export, and read its maps as explanations."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.urls import without_secrets
 from lrp._io.batch import Arrays, non_finite
+from lrp._io.driver import Options
 from lrp._io.store.attributes import RuleFile, plan_of
 from lrp._io.store.channels import Channels
 from lrp._io.store.chunks import DAMAGE
 from lrp._io.store.explanations import DETAILS, with_details
 from lrp._io.store.location import location_of
-from lrp._io.store.store import Store, read_rows, selection
+from lrp._io.store.rows import read_rows, selection
+from lrp._io.store.store import Store
 from lrp._io.store.writers import FileWriter, writer_for
 from lrp._results import Explanation
 
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 _READ_BYTES = 8 * 2**20  # at a time, when going through all samples
 
 
-def load(path: str | os.PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Maps:
+def load(path: str | os.PathLike, *, storage_options: Options = None) -> Maps:
     """Open an export, finished or not, without reading its maps. It needs no TensorFlow."""
     location = location_of(path, storage_options)
     store = Store.find(location)
@@ -41,7 +43,7 @@ def load(path: str | os.PathLike, *, storage_options: Mapping[str, Any] | None =
 
 
 class Maps:
-    """The maps of an export, read only when asked for. Indexing gives an `Explanation`, as it does on one.
+    """Maps holds the maps of an export, and reads them only when asked. Indexing gives an `Explanation`.
 
     Once the export has been overwritten, or its rows rearranged, reading is an error. `lrp.load` opens the new one.
     """
@@ -50,9 +52,8 @@ class Maps:
         self._store = store
         self._rules = _StoredRules(plan_of(store.attributes))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The rules are those of the store as it is opened now."""
-        Maps.__init__(self, state["_store"])
+    def __reduce__(self) -> tuple[object, ...]:
+        return Maps, (self._store,)
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -120,7 +121,7 @@ class Maps:
         return len(self._store)
 
     def __getitem__(self, index: int | np.integer | slice | Sequence[int] | Sequence[str] | np.ndarray) -> Explanation:
-        """An index, a slice, several indices, a mask, or names as in `source`."""
+        """Pick samples by an index, a slice, several indices, a mask, or names as in `source`."""
         if isinstance(index, int | np.integer):
             if not -len(self) <= index < len(self):
                 raise IndexError(f"There is no sample {index} among {len(self)}.")
@@ -137,8 +138,10 @@ class Maps:
             return self._samples(rows)
 
     def _samples(self, rows: np.ndarray) -> Explanation:
-        read, picked = self._store.read, selection(rows)
-        if not (done := read("done", picked)).all():
+        read = self._store.read
+        picked = selection(rows)
+        done = read("done", picked)
+        if not done.all():
             row = int(rows[~done][0])
             why = read("error", slice(row, row + 1))[0] or "It has not been exported yet."
             raise Error(
@@ -150,17 +153,19 @@ class Maps:
         return self._explanation(relevance, read("score", picked), read("target", picked), inputs, details)
 
     def __iter__(self) -> Iterator[Explanation]:
-        """Each sample in turn. One that has no map is an error, so that the count never slips."""
+        """Yield each sample in turn. One that has no map is an error, so that the count never slips."""
         for rows in pieces(self, np.arange(len(self))):
             with self._store.unchanged():
                 together = self._store.read("done", selection(rows)).all()
             yield from self[rows] if together else (self[row] for row in rows)
 
     def mean_per_class(self) -> dict[int, Explanation]:
-        """For each explained class, the mean map, input and score of its samples that are done."""
+        """Return for each explained class the mean map, input and score of its samples that are done."""
         if "tokens" in self._store.columns:
             raise Error("A position holds another word in each text, so the maps have no mean. Use maps[i].words().")
-        target, score, base = self.target, self.score, self.base
+        target = self.target
+        score = self.score
+        base = self.base
         sums = defaultdict[int, tuple[Arrays, Arrays]](lambda: ({}, {}))  # of the maps and of the inputs
         for rows in pieces(self, np.flatnonzero(self.done)):
             with self._store.unchanged():
@@ -198,7 +203,8 @@ class Maps:
 
     def _rows_named(self, names: Sequence[str]) -> np.ndarray:
         rows = {name: row for row, name in reversed(list(enumerate(self.source.tolist())))}
-        if unknown := [name for name in names if name not in rows]:
+        unknown = [name for name in names if name not in rows]
+        if unknown:
             raise Error(f"No sample is named {without_secrets(unknown[0])!r}. Give names as they stand in `source`.")
         return np.array([rows[name] for name in names])
 
@@ -213,12 +219,12 @@ class Maps:
         def pack(arrays: Arrays) -> Nest:
             return nest.apply(arrays.__getitem__, self._store.attributes["structure"]) if arrays else None
 
-        head, features = self._store.attributes.get("head"), self._store.attributes.get("features")
-        bare = Explanation(pack(relevance), score, target, pack(inputs), self._rules, head=head)
-        return with_details(bare, features, details)
+        attributes = self._store.attributes
+        bare = Explanation(pack(relevance), score, target, pack(inputs), self._rules, head=attributes.get("head"))
+        return with_details(bare, attributes.get("features"), details)
 
     def _read(self, rows: np.ndarray) -> tuple[Arrays, Arrays]:
-        """The relevance and the inputs, if they were kept."""
+        """Return the relevance, and the inputs if they were kept."""
         writer = writer_for(self._store)
         damaged = self._store.damaged(f"near sample {rows[0]}")
         try:
@@ -248,7 +254,7 @@ class Maps:
 
 
 def pieces(maps: Maps, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows, as many at a time as should be read at once."""
+    """Yield the rows, as many at a time as should be read at once."""
     arrays = maps._store.maps.get("relevance", {}).values()
     sample_bytes = sum(array.nbytes // max(1, array.shape[0]) for array in arrays)
     size = max(1, _READ_BYTES // sample_bytes) if sample_bytes else 1
@@ -256,7 +262,7 @@ def pieces(maps: Maps, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def model_inputs(maps: Maps, rows: np.ndarray) -> Nest:
-    """As the model got them, where an `Explanation` may have joined them into a table."""
+    """Return the inputs as the model got them, where an `Explanation` may have joined them into a table."""
     if not maps._store.attributes["keeps_inputs"]:
         raise Error("The export does not hold its inputs. Export again as Zarr, without --no-inputs.")
     with maps._store.unchanged():
@@ -274,7 +280,7 @@ def _add_up(totals: Arrays, arrays: Arrays, rows: np.ndarray) -> None:
 
 
 class _StoredRules(Mapping[str, "Rule"]):
-    """Made on first use, since rules need TensorFlow. Those that the user wrote cannot be made, and are left out."""
+    """_StoredRules makes a store's rules on first use, since they need TensorFlow. The user's own are left out."""
 
     def __init__(self, plan: RuleFile) -> None:
         self._plan: RuleFile = {**plan, "rules": [entry for entry in plan["rules"] if "custom" not in entry]}

@@ -1,4 +1,4 @@
-"""Which files in a folder an export wrote. No other is ever removed or replaced."""
+"""Tell which files in a folder an export wrote. No other is ever removed or replaced."""
 
 import posixpath
 import re
@@ -12,9 +12,10 @@ from lrp._base.errors import Error
 from lrp._io.marks import OUTPUT_MARK
 from lrp._io.store.attributes import Attributes
 from lrp._io.store.chunks import CHUNK, DAMAGE, Chunks
+from lrp._io.store.groups import exports_at, is_export
+from lrp._io.store.layout import INDEX, METADATA, array_paths
 from lrp._io.store.lease import INNER_LEASE
 from lrp._io.store.location import PARTIAL, Location
-from lrp._io.store.store import INDEX, METADATA, array_paths, homes, is_export
 from lrp._io.store.survey import salvage
 from lrp._io.store.writers import FileWriter
 
@@ -23,7 +24,7 @@ _UNRECORDED = 2**16  # more samples than an export writes before it records them
 
 
 def check_writable(location: Location) -> None:
-    """An export goes into an empty folder, or into one of its own."""
+    """Refuse a folder that is neither empty nor an export's."""
     harmless = (OUTPUT_MARK, INNER_LEASE, *_LITTER)
     others = [name for name in location.entries() if name not in harmless and not name.endswith(PARTIAL)]
     if others and not is_export(location):
@@ -35,14 +36,16 @@ def check_writable(location: Location) -> None:
 def check_room(location: Location, attributes: Attributes, names: Iterable[str]) -> None:
     """Refuse an export with these attributes and samples if one of the user's files has a name that it needs."""
     others = set(location.entries()) - {OUTPUT_MARK}
-    for home, earlier in homes(location):
+    for home, earlier in exports_at(location):
         others -= {name.split("/")[0] for name in (*_folders(earlier), *own_files(location, home, earlier))}
-        others -= {METADATA} if home is location else set()
+        if home is location:
+            others.discard(METADATA)
     if attributes["format"] == "zarr":
         taken = others & {METADATA, *_folders(attributes)}
     else:
         writer = FileWriter.of(location, attributes)
-        taken = others & {INDEX} | {name for each in enumerate(names) if (name := writer.name(*each)) in others}
+        taken = others & {INDEX}
+        taken |= others.intersection(writer.name(index, source) for index, source in enumerate(names))
         if attributes["samples"] is None:
             taken |= {name for index, name in _numbered(others) if name == writer.name(index, str(index))}
     if taken:
@@ -50,7 +53,7 @@ def check_room(location: Location, attributes: Attributes, names: Iterable[str])
 
 
 def own_files(location: Location, home: Location, attributes: Attributes) -> Iterator[str]:
-    """All but the group's attributes, in an order of removal that leaves the rest recognisable."""
+    """Yield an export's files but for its attributes, in an order of removal that leaves the rest recognisable."""
     if attributes["format"] != "zarr":
         yield from _map_files(location, home, attributes)
     for folder in _folders(attributes):
@@ -61,7 +64,7 @@ def own_files(location: Location, home: Location, attributes: Attributes) -> Ite
 
 def clear(location: Location) -> None:
     """Remove an earlier export but for its attributes, so that a kill meanwhile leaves a folder known to be ours."""
-    for home, attributes in homes(location):
+    for home, attributes in exports_at(location):
         for _, names in groupby(own_files(location, home, attributes), posixpath.dirname):
             list(location.each(location.remove, names))
         for folder in _folders(attributes):
@@ -69,16 +72,19 @@ def clear(location: Location) -> None:
 
 
 def _folders(attributes: Attributes) -> list[str]:
-    """Those of the arrays, `done` first, and then those of the groups that hold them."""
+    """Return the folders of the arrays, `done` first, and then those of the groups that hold them."""
     paths = array_paths(attributes)[::-1]
     for path in paths:
-        if (group := posixpath.dirname(path)) and group not in paths:
+        group = posixpath.dirname(path)
+        if group and group not in paths:
             paths.append(group)
     return paths if attributes["format"] == "zarr" else [f"{OUTPUT_MARK}/{path}" for path in paths]
 
 
 def _map_files(location: Location, home: Location, attributes: Attributes) -> Iterator[str]:
-    writer, sources = FileWriter.of(location, attributes), list[str]()
+    """Yield the files of the maps, and their index."""
+    writer = FileWriter.of(location, attributes)
+    sources: list[str] = []
     with suppress(*DAMAGE, FileNotFoundError):
         column = zarr.open_array(Chunks(home), path="source", mode="r")
         sources = salvage(column, column.shape[0])[0].tolist()
@@ -94,4 +100,8 @@ def _map_files(location: Location, home: Location, attributes: Attributes) -> It
 
 
 def _numbered(names: Iterable[str]) -> Iterator[tuple[int, str]]:
-    return ((int(number[0]), name) for name in names if (number := re.match("[0-9]+", name)))
+    """Yield the names that begin with a number, each after that number."""
+    for name in names:
+        number = re.match("[0-9]+", name)
+        if number:
+            yield int(number[0]), name

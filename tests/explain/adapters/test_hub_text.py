@@ -130,3 +130,17 @@ def test_a_token_is_named_by_its_text():
     for target, message in [("ab", "is 2 tokens"), ("", "has no token")]:
         with pytest.raises(lrp.Error, match=message):
             lrp.explain(model, ["a b"], target=target)
+
+
+@pytest.mark.parametrize("format", ["zarr", "npy"])
+def test_an_export_takes_and_keeps_the_text_of_a_token(format, tmp_path):
+    model = gpt2()
+    texts = np.array(["a b", "c a"])
+    for _ in range(2):
+        maps = lrp.export(model, texts, tmp_path / "each", target=[" b", " c"], format=format)
+    assert (maps.target.tolist(), maps[:].target_names) == ([6, 7], [" b", " c"])
+    assert_same(maps[:].relevance, lrp.explain(model, list(texts), target=[6, 7]).relevance, 1e-4)
+    with pytest.raises(lrp.Error, match="other targets"):
+        lrp.export(model, texts, tmp_path / "each", target=[" b", " a"], format=format)
+    maps = lrp.export(model, texts, tmp_path / "one", target=" c", format=format)
+    assert (maps.attributes["explained"]["target"], maps[0].target_names) == (7, [" c"])

@@ -18,10 +18,10 @@ def test_folders_are_searched_to_any_depth_in_a_fixed_order():
         Path(name).touch()
     Path("in/deep/loop").symlink_to("..")
     listing = files.find(["./in/"], leave_out=["in/m.h5"])
-    assert (listing.labels, listing.omissions.counts.total()) == (wanted, 5)
+    assert (listing.names, listing.omissions.counts.total()) == (wanted, 5)
     Path("in/deep/loop").unlink()
-    assert files.find(["in/**/*.png", "in/[a].npy"]).labels == ["in/2.png", "in/[a].npy"]
-    assert files.find(["in/**"], leave_out=["in/m.h5"]).labels == wanted
+    assert files.find(["in/**/*.png", "in/[a].npy"]).names == ["in/2.png", "in/[a].npy"]
+    assert files.find(["in/**"], leave_out=["in/m.h5"]).names == wanted
     for pattern, message in {"nothing*": "There is no file", "in/.git/../maps/.lrp": "no files that"}.items():
         with pytest.raises(lrp.Error, match=message):
             files.find([pattern])

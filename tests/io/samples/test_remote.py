@@ -77,7 +77,7 @@ def test_folders_and_globs_are_searched_as_on_a_disk(upload):
     patterns = "data data/ data/a data/*.npy data/a* data/a[1] data/a/b/**/*.npy d?ta/a/b data/a*/1.npy"
     for pattern in patterns.split():
         here, there = files.find([pattern]), files.find([f"{url}/{pattern}"])
-        assert there.labels == [f"{url}/{label}" for label in here.labels]
+        assert there.names == [f"{url}/{label}" for label in here.names]
         assert there.omissions.counts == here.omissions.counts
     with pytest.raises(lrp.Error, match="no file or folder"):
         files.find([f"{url}/data/*.png"])

@@ -91,7 +91,7 @@ def test_a_listing_names_its_files_without_secrets(memory):
     home = f"memory://ann:*{SECRET}@lab"
     memory.pipe(dict.fromkeys([f"{home}/why?.npy", f"{home}/get?key={SECRET}&name=x.npy"], b""))
     for pattern in (home, f"{home}/*.npy"):
-        names = list(map(str, files.find([pattern]).labels))
+        names = list(map(str, files.find([pattern]).names))
         assert names == ["memory://***@lab/get?***.npy", "memory://***@lab/why?.npy"]
 
 

@@ -80,6 +80,28 @@ def test_pickled_explanations_open_whole():
     assert all(each[0].plot().axes and repr(each) for each in explanations.values())
 
 
+def test_pickled_samples_of_a_store_and_a_ledger_open_whole():
+    results = pickle.loads((STORED / "results.pickle").read_bytes())
+    for sample in (results["unread"], results["read"]):
+        assert_same(sample[:], lrp.Explanation(np.array([[2, 6]]), [8], [0]))
+        assert dict(sample.rules) == {"hidden": lrp.rules.Z(), "scores": lrp.rules.Z()}
+    ledger = results["ledger"]
+    np.testing.assert_allclose([ledger.score, ledger.input], [WITH_RULES.score] * 2, rtol=1e-5)
+    np.testing.assert_allclose([ledger.bias, ledger.other], 0, atol=1e-4)
+    assert [row.step for row in ledger.rows] == ["scores", "hidden"]
+    assert "hidden" in str(ledger)
+
+
+@pytest.mark.parametrize("name", ["position", "region"])
+def test_an_interrupted_export_is_finished_for_the_same_question(name):
+    shutil.copytree(STORED / f"unfinished_{name}.zarr", "maps")
+    assert lrp.load("maps").done.tolist() == [True, True]
+    model, x, options = make.questions()
+    with pytest.raises(lrp.Error, match="another target"):
+        lrp.export(model, iter(x), "maps", **options[name] | {"contrast": name != "position"})
+    assert_same(lrp.export(model, iter(x), "maps", **options[name])[:], lrp.explain(model, x, **options[name]))
+
+
 @pytest.mark.parametrize("format", STORES)
 def test_an_export_is_continued_where_its_numbers_hold(analyzer, format):
     shutil.copytree(STORED / STORES[format], "maps")

@@ -5,7 +5,7 @@ import pytest
 import zarr
 
 from lrp._io.store.chunks import Chunks
-from lrp._io.store.store import read_rows, write_rows
+from lrp._io.store.rows import read_rows, write_rows
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (2,)])

@@ -31,7 +31,7 @@ class NamedColumnsFile(File):
         elif len(headings) != 1:
             raise Error("The model takes text. Give the heading of its one column, as in --columns review")
         self.layout, self.columns = layout_by_heading(self.path, headings, self.specs, self.hints)
-        self.count, self.omissions = count_data_rows(self.layout, self.label)
+        self.count, self.omissions = count_data_rows(self.layout, self.name)
         if not self.count:
             raise Error("The table has a header and no data. Leave the file out.")
 

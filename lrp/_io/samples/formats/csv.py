@@ -30,7 +30,7 @@ class CsvFile(File):
     suffixes_if_named = (".txt", ".dat")  # which are more often notes than tables
 
     @classmethod
-    def reader_for(cls, label: str, specs: tuple[Spec, ...]) -> type[File]:
+    def reader_for(cls, name: str, specs: tuple[Spec, ...]) -> type[File]:
         """Choose another reader for a model that takes one text, or that has an input for each column."""
         if not all(spec.is_cell for spec in specs):
             return cls
@@ -38,7 +38,7 @@ class CsvFile(File):
             return NamedColumnsFile
         if not specs[0].is_text:
             return cls
-        return TextFile if label.lower().endswith(".txt") else NamedColumnsFile
+        return TextFile if name.lower().endswith(".txt") else NamedColumnsFile
 
     @classmethod
     def misfit(cls, spec: Spec) -> str:
@@ -54,7 +54,7 @@ class CsvFile(File):
             raise Error("The model takes several strings to a sample. Give it an array of strings.")
         self.layout = layout_of_numbers(self.path, self.hints, takes_two_columns=shape[-1:] == (2,))
         self.stacked = not _is_signal(self.layout, self.spec)
-        row_count, self.omissions = count_data_rows(self.layout, self.label)
+        row_count, self.omissions = count_data_rows(self.layout, self.name)
         self.count = row_count if self.stacked else 1
         if self.layout.header.cells and self.stacked:
             self.features = self.layout.names

@@ -54,7 +54,7 @@ class Hdf5File(ArrayFile):
             for array in chosen:
                 check_readable(array)
             self._cache_sizes = [_chunk_cache_size(array, self.stacked) for array in chosen]
-        self.omissions = [("HDF5 links that lead nowhere", f"'{link}' in {self.label}") for link in broken_links]
+        self.omissions = [("HDF5 links that lead nowhere", f"'{link}' in {self.name}") for link in broken_links]
 
     def stamp(self) -> int:
         """Return no stamp if the values lie in other files, which can change while this one stays the same."""

@@ -67,9 +67,46 @@ def write_results(folder):
     (folder / "explanations.pickle").write_bytes(pickle.dumps(explanations))
 
 
+def interrupted(samples):
+    yield from samples
+    raise KeyboardInterrupt
+
+
+def questions():
+    """Return a model, its inputs and the options of an export, for each way to say what is explained."""
+    steps = keras.Sequential([keras.Input((2, 2)), keras.layers.Dense(3, use_bias=False, name="scores")])
+    steps.set_weights([np.array([[1, -1, 2], [2, 0.5, -1]])])
+    x = np.arange(-5, 7, dtype="float32").reshape(3, 2, 2)
+    return (
+        steps,
+        x,
+        {
+            "position": {"target": [2, 0, 1], "contrast": True, "position": -1, "rules": lrp.rules.Z()},
+            "region": {"target": 0, "region": np.array([0, 1]), "background": x[:2] / 2},
+        },
+    )
+
+
+def write_unfinished(folder):
+    model, x, options = questions()
+    for name in options:
+        with contextlib.suppress(KeyboardInterrupt):
+            lrp.export(model, interrupted(x[:2]), folder / f"unfinished_{name}.zarr", **options[name])
+
+
+def write_more_pickles(folder):
+    x = np.array(list(SAMPLES.values()))
+    analyzer = lrp.Analyzer(table_model(), lrp.rules.Z())
+    unread, read = (lrp.export(analyzer, x, "pickled.zarr")[0] for _ in range(2))
+    dict(read.rules)  # A store's rules are made on first use, and are then pickled too.
+    (folder / "results.pickle").write_bytes(pickle.dumps({"unread": unread, "read": read, "ledger": analyzer.audit(x)}))
+
+
 if __name__ == "__main__":
     release = Path(__file__).parent.resolve() / lrp.__version__
     release.mkdir()
     with tempfile.TemporaryDirectory() as inputs, contextlib.chdir(inputs):
         write_inputs()
         write_results(release)
+        write_unfinished(release)
+        write_more_pickles(release)
