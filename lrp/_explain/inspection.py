@@ -20,8 +20,8 @@ from lrp.targets._outputs import cells_at, outputs_at
 
 
 def class_count(job: Job) -> int | None:
-    """Return the number of classes. It is None for a regression, and where it depends on the input."""
-    if job.output.meaning.head == "regression":
+    """Return the number of classes. It is None for a regression or a detector, and where it depends on the input."""
+    if job.output.meaning.head == "regression" or job.program.detector is not None:
         return None
     return 2 if job.output.is_binary else job.output.units
 

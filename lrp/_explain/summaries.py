@@ -33,6 +33,8 @@ class Summary:
 def summarise(job: Job) -> Summary:
     explanation, result = job.explanation_and_result(Extras(job.question.layers, by_channel=True))
     count = len(explanation)
+    if explanation.detection is not None:  # the engine knows only the anchors
+        result = result._replace(predicted=explanation.target, confidence=explanation.detection.confidence)
     return Summary(
         explanation=replace(explanation, layers={}),
         channels={name: _summed(name, nest.leaves(calls)) for name, calls in result.layers.items()},

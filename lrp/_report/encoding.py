@@ -12,6 +12,7 @@ from lrp._base.errors import Error
 from lrp._results import Explanation
 from lrp.plot._bars import BarPicture
 from lrp.plot._colours import RED_BLUE, robust_limit
+from lrp.plot._detection import with_box
 from lrp.plot._image import ImagePicture
 from lrp.plot._input_colours import stretched
 from lrp.plot._panels import panels_of_sample
@@ -72,7 +73,9 @@ class PictureEncoder:
 
     def _encode_image(self, image: ImagePicture, crop: tuple[slice, ...]) -> EncodedInput:
         relevance = _scaled_down(image.relevance[crop], self.max_side)
-        colours = None if image.colours is None else image.colours[crop]
+        colours = None
+        if image.colours is not None:
+            colours = with_box(image.colours, image.sample.explanation, image.sample.index)[crop]
         return {"planes": [_encode_plane(relevance, robust_limit(relevance), colours)]}
 
     def _encode_volume(self, volume: VolumePicture) -> EncodedInput:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
@@ -24,6 +25,18 @@ def draw_box(ax: Axes, explanation: Explanation, index: int, height: int, width:
     box = Rectangle((left, top), right - left, bottom - top, fill=False, color=_GREEN, linewidth=1.3)
     box.set(linestyle="--" if assumed else "-", path_effects=[withStroke(linewidth=2.3, foreground="white")])
     ax.add_artist(box)  # `add_patch` would widen the axes for a box that reaches beyond the picture
+
+
+def with_box(colours: np.ndarray, explanation: Explanation, index: int) -> np.ndarray:
+    """Return a sample's picture with its box painted in. With no caption to say so, no format is assumed."""
+    if explanation.detection is None or np.isnan(explanation.detection.corners[index]).any():
+        return colours
+    height, width = colours.shape[:2]
+    left, top, right, bottom = explanation.detection.corners[index].clip(0, [width, height] * 2)
+    rows, columns = np.indices((height, width)) + 0.5
+    depth_inside = np.minimum.reduce([columns - left, rows - top, right - columns, bottom - rows])
+    on_line = (depth_inside >= 0) & (depth_inside < max(1, max(height, width) / 100))
+    return np.where(on_line[..., None], to_rgb(_GREEN), colours)
 
 
 def detection_caption(explanation: Explanation, index: int, class_names: ClassNames | None) -> str:

@@ -10,7 +10,8 @@ from keras import layers, ops
 from matplotlib.patches import Rectangle
 
 import lrp
-from lrp._results.detections import BOX_FORMATS, corners_of
+from lrp._results.detections import BOX_FORMATS, Detections, corners_of
+from lrp.plot._detection import with_box
 from lrp.targets import detection
 from tests.support.checks import Subclassed
 from tests.support.tiny import assert_same, batch, chain, dense
@@ -254,3 +255,31 @@ def test_the_picture_says_so_where_it_assumes_a_format():
     boxes, titles = boxes_and_titles(explanation.plot(kind="image"))
     assert "assuming box_format='rel_yxyx'" in titles
     assert {box.get_linestyle() for box in boxes} == {"--"}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Some samples have fewer")
+def test_the_box_survives_an_export(tmp_path):
+    analyzer = lrp.Analyzer(detector(combined), lrp.rules.Z())
+    maps = lrp.export(analyzer, X[::-1], tmp_path / "maps", target=detection(1), labels=[0, 1])
+    assert maps.done.tolist() == [False, True]
+    assert "detection" in maps.failures[0]
+    stored = lrp.load(tmp_path / "maps")[1]
+    assert_same(stored.relevance, [only(0, 2, 1)])
+    assert_same(stored.detection.box, BOXES[[2]])
+    assert_same(stored.detection.corners, [[0.5, 1.5, 2, 3]])
+    assert_same(stored.detection.confidence, sigmoid([-0.5]))
+    assert stored.target[0] == maps.predicted[1] == 1
+    assert_same(lrp.metrics.perturbation(analyzer.model, X[:1], stored, detection(1), patch=1).most_first[:, 0], [-0.5])
+    with pytest.raises(lrp.Error, match="another target"):
+        lrp.export(analyzer, X[::-1], tmp_path / "maps", target=detection(0), labels=[0, 1])
+
+
+def test_a_report_has_the_box_painted_into_the_picture():
+    corners = batch([2, 1, 6, 9])
+    found = Detections(box=corners, corners=corners, confidence=np.ones(1))
+    explanation = lrp.Explanation(np.zeros((1, 5, 8, 3)), np.ones(1), np.zeros(1, int), detection=found)
+    expected = np.zeros((5, 8), bool)
+    expected[1:, 2:6] = True
+    expected[2:4, 3:5] = False
+    np.testing.assert_array_equal(with_box(np.zeros((5, 8, 3)), explanation, 0).any(-1), expected)
