@@ -37,7 +37,7 @@ class MeanByPosition:
             relevance = nest.apply(np.add, relevance, self._total.relevance)
             if inputs is not None:
                 inputs = nest.apply(np.add, inputs, self._total.inputs)
-        self._total = replace(samples[0], relevance=relevance, inputs=inputs)
+        self._total = replace(samples[0], relevance=relevance, inputs=inputs, detection=None)
         self.count += len(samples)
 
     def picture(self) -> EncodedPicture:
