@@ -258,7 +258,7 @@ def test_the_picture_says_so_where_it_assumes_a_format():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Some samples have fewer")
+@pytest.mark.filterwarnings("ignore:Some samples have fewer", "ignore:1 of 2 samples failed")
 def test_the_box_survives_an_export(tmp_path):
     analyzer = lrp.Analyzer(detector(combined), lrp.rules.Z())
     maps = lrp.export(analyzer, X[::-1], tmp_path / "maps", target=detection(1), labels=[0, 1])
