@@ -12,7 +12,7 @@ from lrp._engine.plan.program import Program
 from lrp._engine.steps.step import Step
 from lrp._engine.walk.hidden_layers import Condition
 from lrp.targets._classes import Contrast, with_target
-from lrp.targets._objective import Objective, unplaced, weights_and_target, with_arrays
+from lrp.targets._objective import PER_SAMPLE_ADVICE, Objective, unplaced, weights_and_target, with_arrays
 from lrp.targets._outputs import Outputs, OutputSpec, classes_last
 
 
@@ -45,21 +45,22 @@ def check_samples_are_apart(objective: Objective, output: OutputSpec) -> None:
     """Check on made-up logits that the weights which a user's objective gives a sample do not depend on others."""
     if None in output.shape:  # the objective may count on lengths that only the real output has
         return
-    of_first_sample = with_arrays(objective.rows(np.zeros(3, int)), tf.constant)
-
-    def weights_for(logits: np.ndarray) -> np.ndarray:
-        arranged = classes_last(tf.constant(logits, tf.float32), output.class_axis)
-        outputs = Outputs(arranged, tf.sigmoid(arranged), output.meaning.head)
-        return weights_and_target(of_first_sample, outputs)[0].numpy()
-
     logits = np.random.default_rng(0).normal(size=np.array([3, *output.shape[1:]]))
-    together = weights_for(logits)
-    apart = [weights_for(logits[[sample] * 3])[0] for sample in range(3)]
-    if not np.allclose(together, apart, rtol=1e-3, atol=1e-5, equal_nan=True):
-        raise Error(
-            f"{type(unplaced(objective)).__name__}.start gives a sample weights that depend on the other samples of "
-            "its batch, or on chance. Treat each sample by itself."
-        )
+
+    def weights_for(rows: list[int]) -> np.ndarray:
+        arranged = classes_last(tf.constant(logits[rows], tf.float32), output.class_axis)
+        outputs = Outputs(arranged, tf.sigmoid(arranged), output.meaning.head)
+        of_rows = with_arrays(objective.rows(np.array(rows) % output.samples), tf.constant)
+        return weights_and_target(of_rows, outputs)[0].numpy()
+
+    apart = np.concatenate([weights_for([row]) for row in range(3)])
+    # With two sizes, a vector of the samples' values cannot pass for one of the classes' in both.
+    for rows in ([0, 1, 2], [0, 1]):
+        if not np.allclose(weights_for(rows), apart[rows], rtol=1e-3, atol=1e-5, equal_nan=True):
+            raise Error(
+                f"{type(unplaced(objective)).__name__}.start gives a sample weights that depend on the other samples "
+                f"of its batch, or on chance. Treat each sample by itself. {PER_SAMPLE_ADVICE}"
+            )
 
 
 def check_channels(conditions: list[Condition], channels_by_layer: Mapping[str, np.ndarray]) -> None:

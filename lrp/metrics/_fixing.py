@@ -35,8 +35,8 @@ from lrp.targets._weights import Weights
 
 
 @dataclass(frozen=True)
-class FixedWeights(Objective):
-    """FixedWeights holds what another objective has answered for the unchanged samples, with the classes last."""
+class HeldWeights(Objective):
+    """HeldWeights holds what another objective has answered for the unchanged samples, with the classes last."""
 
     weights: Tensor
     target: Tensor
@@ -55,13 +55,13 @@ class FixedWeights(Objective):
 def fixed_objective(subject: Subject, output: OutputSpec) -> Objective:
     """Return the subject's objective with a row for each sample, and with positions that count from the start.
 
-    It is a class at a position or in a region, or else `FixedWeights`, which may be at a position too.
+    It is a class at a position or in a region, or else `HeldWeights`, which may be at a position too.
     """
     objective = Class() if subject.objective is None else subject.objective
     if isinstance(objective, LastStep):  # its score is the one output that is left
-        return FixedWeights(np.ones((output.samples, 1)), np.full(output.samples, NO_CLASS))
+        return HeldWeights(np.ones((output.samples, 1)), np.full(output.samples, NO_CLASS))
     if isinstance(objective, Weights):
-        return FixedWeights(_broadcast_weights(objective.weights, output), np.full(output.samples, NO_CLASS))
+        return HeldWeights(_broadcast_weights(objective.weights, output), np.full(output.samples, NO_CLASS))
     if isinstance(objective, Region):
         return replace(objective, mask=objective.checked_mask(output))
     if isinstance(objective, AtPosition):
@@ -81,7 +81,7 @@ def read_the_same(one: Objective, other: Objective) -> bool:
             return False
     first = unplaced(one)
     second = unplaced(other)
-    if isinstance(first, FixedWeights) and isinstance(second, FixedWeights):
+    if isinstance(first, HeldWeights) and isinstance(second, HeldWeights):
         return np.allclose(first.weights, second.weights, rtol=0, atol=1e-6 * np.abs(first.weights).max())
     return True
 
@@ -140,7 +140,7 @@ def _as_fixed_weights(subject: Subject, objective: Objective, output: OutputSpec
         weights_of_batch, targets_of_batch = weights_and_target(unplaced(asked), outputs)
         weights.append(weights_of_batch.numpy()[:real])
         targets.append(targets_of_batch.numpy()[:real])
-    fixed = FixedWeights(np.concatenate(weights), np.concatenate(targets), objective.explains_one_logit)
+    fixed = HeldWeights(np.concatenate(weights), np.concatenate(targets), objective.explains_one_logit)
     if not np.isfinite(fixed.weights).all():
         raise Error(f"{type(unplaced(objective)).__name__}.start gave NaN or infinite weights. Make them finite.")
     return in_same_place(objective, fixed)

@@ -9,7 +9,7 @@ from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results import Explanation, asked_of
 from lrp.metrics._detections import fixed_detection, logit_function
-from lrp.metrics._fixing import FixedWeights, fixed_objective, read_the_same
+from lrp.metrics._fixing import HeldWeights, fixed_objective, read_the_same
 from lrp.metrics._objectives import explained_objective, is_about_a_class, is_contrast
 from lrp.metrics._subject import Subject
 from lrp.targets._detection import DetectionAt
@@ -57,11 +57,11 @@ class Readout:
         self._output = OutputSpec((subject.samples, *first.shape[1:]), subject.class_axis(first.ndim))
         self._objective: Objective
         if self._detection:
-            self._objective = FixedWeights(np.ones((subject.samples, 1)), self._detection.label)
+            self._objective = HeldWeights(np.ones((subject.samples, 1)), self._detection.label)
         else:
             self._objective = fixed_objective(subject, self._output)
         asked = unplaced(self._objective)
-        self._weights = asked if isinstance(asked, FixedWeights) else None
+        self._weights = asked if isinstance(asked, HeldWeights) else None
         later = [self._arranged(self._forward(subject.rows(rows), rows), rows) for rows in later_batches]
         self.outputs = np.concatenate([self._arranged(first, first_rows), *later])
         self.units = self.outputs.shape[-1]

@@ -15,6 +15,10 @@ from lrp._base.tensors import Tensor, as_dtype, shape_of
 from lrp.targets._outputs import Outputs, OutputSpec
 
 NO_CLASS = -1  # the target of an explanation that is about no one class
+PER_SAMPLE_ADVICE = (
+    "Name a field that differs between samples in `per_sample`. It then has the shape (samples,), so multiply the "
+    "weights by `field[:, None]`."
+)
 
 _Some = TypeVar("_Some", bound="Objective")
 
@@ -31,6 +35,10 @@ class Objective:
     """
 
     per_sample: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(cls.per_sample, str):
+            raise Error(f"{cls.__name__}.per_sample must be a tuple of names. Write ({cls.per_sample!r},).")
 
     def start(self, outputs: Outputs) -> tuple[Tensor, Tensor | None]:
         """Return the weight of each logit, and the class that each sample's map is about, or None.
@@ -88,7 +96,7 @@ def in_same_place(objective: Objective, other: Objective) -> Objective:
 def weights_and_target(objective: Objective, outputs: Outputs) -> tuple[Tensor, Tensor]:
     """Call the objective, and return weights with the logits' type and shape, and a class for each sample."""
     name = type(objective).__name__
-    with explained(f"{name}.start", "Check that it works on tensors, inside a tf.function."):
+    with explained(f"{name}.start", f"Check that it works on tensors, inside a tf.function. {PER_SAMPLE_ADVICE}"):
         answer = objective.start(outputs)
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise Error(f"{name}.start must return a pair. Return the weights, and the class or None.")
@@ -98,7 +106,7 @@ def weights_and_target(objective: Objective, outputs: Outputs) -> tuple[Tensor, 
     if not _broadcasts(weights.shape, outputs.logits.shape):
         raise Error(
             f"{name}.start returned weights of shape {weights.shape}, and the logits have shape "
-            f"{outputs.logits.shape}. Return a weight for each logit."
+            f"{outputs.logits.shape}. Return a weight for each logit. {PER_SAMPLE_ADVICE}"
         )
     if target.shape.rank not in (0, 1):
         raise Error(

@@ -88,3 +88,19 @@ def test_a_wrong_start_is_named(start, said):
 
     with pytest.raises(lrp.Error, match=said):
         lrp.explain(randomize(chain((2,), layers.Dense(3))), noise(4, 2), Odd())
+
+
+def test_a_field_that_lands_on_the_classes_axis_is_refused_though_the_lengths_agree():
+    @dataclass(frozen=True)
+    class Staked(lrp.targets.Objective):
+        stake: object
+
+        per_sample = ("stake",)
+
+        def start(self, outputs):
+            return outputs.one_hot(outputs.predicted) * tf.cast(self.stake, "float32"), None
+
+    with pytest.raises(lrp.Error, match=r"field\[:, None\]"):
+        lrp.explain(linear(), X, Staked([1, 10, 100]))
+    with pytest.raises(lrp.Error, match="must be a tuple"):
+        type("Odd", (lrp.targets.Objective,), {"per_sample": "stake"})
