@@ -62,11 +62,10 @@ def report() -> None:
     with TemporaryDirectory() as scratch, chromium() as browser:
         maps = lrp.export(model, x, Path(scratch, "maps.zarr"), labels=labels)
         page = browser.new_page(viewport={"width": 1060, "height": 680})
-        page.goto(
-            lrp.report(maps, Path(scratch, "report.html"), class_names=[f"digit {n}" for n in range(10)]).as_uri()
-        )
-        end = page.locator(".finding").first.bounding_box()
-        shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1060, "height": end["y"] + end["height"] + 10})
+        path = lrp.report(maps, Path(scratch, "report.html"), class_names=[f"digit {n}" for n in range(10)])
+        page.goto(f"{path.as_uri()}#class?class=9")
+        strategy = page.locator("article.apart").first
+        shot = strategy.screenshot()
     Image.open(io.BytesIO(shot)).save(FOLDER / "report.png", optimize=True)
 
 

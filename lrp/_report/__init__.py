@@ -1,7 +1,8 @@
 """Write an export as one HTML file, which shows what the model has learnt and what deserves a look.
 
-`findings` works out what there is to say, `selection` chooses the pictures that fit in the file, `encoding` turns them
-into data for the page's script, and `page` fills in the template.
+`findings` works out what there is to say, `selection` chooses the pictures that fit in the file, `encoding` and
+`script_data` turn both into data for the page's script, and `page` fills in the template. The script is in script/, and
+its main.js says how it works.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 from lrp._base.errors import Error
 from lrp._base.urls import was_url, without_secrets
 from lrp._io.store.maps import Maps
-from lrp._report.class_names import names_of_classes
+from lrp._report.class_names import default_names, given_names
 from lrp._report.destination import checked_destination, write_page
 from lrp._report.encoding import PictureEncoder
 from lrp._report.findings import Findings
@@ -54,7 +55,7 @@ def report(
         raise Error(f"The class names are at a URL, {without_secrets(class_names)}. Download the file first.")
     maps = as_maps(maps)
     findings = Findings(maps, _concept_layer(maps, layer))
-    names = names_of_classes(findings.all_classes, class_names, maps.attributes)
+    names = _class_names(findings, class_names)
     selection = PictureSelection(findings, PictureEncoder(options), model)
 
     # All that the user gave has been checked, and the long work starts.
@@ -63,6 +64,14 @@ def report(
     selection.fill(page_bytes=page.bytes_without_pictures)
     write_page(path, page.render(selection))
     return path
+
+
+def _class_names(findings: Findings, user_names: object) -> dict[int, str]:
+    """Return a name for each class that occurs: the user's, or else the export's own, or else its number."""
+    attributes = findings.maps.attributes
+    if user_names is None:
+        return default_names(findings.all_classes, attributes.get("class_names"), findings.subject.unit or "class")
+    return given_names(findings.all_classes, user_names, attributes.get("classes"))
 
 
 def _concept_layer(maps: Maps, layer: str | None) -> str | None:

@@ -4,22 +4,23 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from bs4 import UnicodeDammit
 
 from lrp._base.errors import Error
-from lrp.plot._labels import UNIT_NAMES
 
 
-def names_of_classes(classes: Sequence[int], user_names: object, attributes: Mapping[str, Any]) -> dict[int, str]:
-    """Return a name for each of these sorted classes: the user's, or else the export's own, or else its number."""
-    if user_names is None:
-        stored_names = dict(enumerate(attributes.get("class_names") or ()))
-        unit = UNIT_NAMES.get(attributes.get("head"), "class")
-        return {index: stored_names.get(index, f"{unit} {index}") for index in classes}
+def default_names(classes: Sequence[int], stored_names: Sequence[str] | None, unit: str) -> dict[int, str]:
+    """Return the export's own name for each of these classes, or else its number, as in "class 3"."""
+    names = dict(enumerate(stored_names or ()))
+    return {index: names.get(index, f"{unit} {index}") for index in classes}
 
-    class_count = attributes.get("classes")  # of the model; older exports and regressions do not say
+
+def given_names(classes: Sequence[int], user_names: object, class_count: int | None) -> dict[int, str]:
+    """Return the user's name for each of these sorted classes, from a list, a dict or a file.
+
+    `class_count` is the number of the model's classes, which older exports and regressions do not have.
+    """
     if isinstance(user_names, str | os.PathLike):
         user_names = _read_names(user_names, classes, class_count)
     if not isinstance(user_names, Iterable):

@@ -1,4 +1,4 @@
-"""Encode the pictures of `lrp.plot` as small JSON data, which the page's script (pictures.js) draws."""
+"""Encode the pictures of `lrp.plot` as small JSON data, which the page's script (script/pictures.js) draws."""
 
 import base64
 import io
@@ -9,6 +9,8 @@ import numpy as np
 import PIL.Image
 
 from lrp._base.errors import Error
+from lrp._report.layouts import kind_and_names
+from lrp._report.texts import Text, without_padding
 from lrp._results import Explanation
 from lrp.plot._bars import BarPicture
 from lrp.plot._colours import RED_BLUE, robust_limit
@@ -21,7 +23,7 @@ from lrp.plot._signal import MAX_TRACES, SignalPicture
 from lrp.plot._text import TextPicture
 from lrp.plot._volume import VolumePicture
 
-EncodedInput = dict[str, object]  # the picture of one input; its keys tell the script what kind it is
+EncodedInput = dict[str, object]  # the picture of one input; its "kind" tells the script how to draw it
 EncodedPicture = list[EncodedInput]
 
 LEVELS = 15  # of colour on each side of zero; more would cost bytes and show nothing
@@ -58,18 +60,20 @@ class PictureEncoder:
         return [self._encode_input(panel.picture) | {"title": panel.input_caption} for panel in panels]
 
     def _encode_input(self, picture: SamplePicture, crop: tuple[slice, ...] = ()) -> EncodedInput:
+        kind, names = kind_and_names(picture)
+        encoded: EncodedInput = {"kind": kind}
         match picture:
             case ImagePicture():
-                return self._encode_image(picture, crop)
+                encoded |= self._encode_image(picture, crop)
             case VolumePicture():
-                return self._encode_volume(picture)
+                encoded |= self._encode_volume(picture)
             case SignalPicture():
-                return self._encode_signal(picture)
+                encoded |= self._encode_signal(picture, names)
             case TextPicture():
-                return _encode_text(picture)
+                encoded |= _encode_text(without_padding(picture))
             case BarPicture():
-                return encode_bars(picture.labels, picture.values)
-        raise Error(f"The report has no picture for a {type(picture).__name__}. Choose another `kind`.")
+                encoded |= encode_bars(picture.labels, picture.values)
+        return encoded
 
     def _encode_image(self, image: ImagePicture, crop: tuple[slice, ...]) -> EncodedInput:
         relevance = _scaled_down(image.relevance[crop], self.max_side)
@@ -86,14 +90,17 @@ class PictureEncoder:
             planes.append(_encode_plane(relevance, volume.limit, anatomy) | {"caption": volume_slice.caption})
         return {"planes": planes}
 
-    def _encode_signal(self, signal: SignalPicture) -> EncodedInput:
-        encoded: EncodedInput = {"steps": len(signal.times), "names": signal.channel_names, "channels": signal.channels}
+    def _encode_signal(self, signal: SignalPicture, names: list[str]) -> EncodedInput:
+        encoded: EncodedInput = {"steps": len(signal.times), "variables": signal.channels}
+        if signal.channels > 1 and signal.bands.any():
+            encoded["strongest"] = names[np.abs(signal.bands).sum(0).argmax()]
         traces = None if signal.traces is None else stretched(signal.traces, axis=0)
         if signal.channels > MAX_TRACES:  # the input is then drawn as an image
             relevance = _scaled_down(signal.bands.T, 2 * self.max_side)
             input_image = None if traces is None else traces.T
             encoded["signal"] = _encode_plane(relevance, robust_limit(relevance), input_image)
         else:
+            encoded["names"] = names
             if traces is not None:
                 encoded["traces"] = _encode_traces(traces)
             encoded["signal"] = _encode_plane(signal.bands.T, signal.limit, input_image=None)
@@ -101,7 +108,7 @@ class PictureEncoder:
 
 
 def encode_bars(labels: Sequence[str], values: np.ndarray) -> EncodedInput:
-    return {"bars": list(labels), "values": rounded(values)}
+    return {"kind": "table", "bars": list(labels), "values": rounded(values)}
 
 
 def rounded(values: np.ndarray, digits: int = 3) -> list[float | None]:
@@ -118,9 +125,9 @@ def size_in_bytes(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def _encode_text(text: TextPicture) -> EncodedInput:
+def _encode_text(text: Text) -> EncodedInput:
     """Encode a text, or of a long one the passage around its strongest word."""
-    strongest = np.abs(text.values).argmax()
+    strongest = np.abs(text.values).argmax() if text.words else 0
     last_start = max(0, len(text.words) - _MAX_WORDS)
     start = int(np.clip(strongest - _MAX_WORDS // 2, 0, last_start))
     passage = slice(start, start + _MAX_WORDS)
@@ -129,6 +136,7 @@ def _encode_text(text: TextPicture) -> EncodedInput:
         "values": rounded(text.values[passage]),
         "start": start,
         "length": len(text.words),
+        "padding": round(text.padding_share, 3),
     }
 
 

@@ -14,6 +14,8 @@ from lrp.plot._shapes import is_flat
 # The option `tokens`: the tokens of the only sample, those of each sample, or a function from id to token.
 TokenSource = Sequence[str] | Sequence[Sequence[str]] | Callable[[int], str | bytes]
 
+PADDING = "[padding]"  # stands for padding that has relevance
+
 
 def words_and_relevance(sample: SampleMap, tokens: TokenSource | None) -> tuple[list[str], np.ndarray]:
     """Return the words of a text and their relevance, without the padding that has none."""
@@ -50,11 +52,11 @@ def _words_of_raw_text(sample: SampleMap, tokens: Sequence[str]) -> tuple[list[s
     for span in word_spans:
         positions_in_words.update(range(span.start, span.stop))
     other_spans = [span for span in token_spans if span.start not in positions_in_words]
-    other_spans.append(Span("[padding]", len(tokens), len(relevance)))
+    other_spans.append(Span(PADDING, len(tokens), len(relevance)))
     relevant_others = [span for span in other_spans if relevance[span.start : span.stop].any()]
 
     spans = sorted([*word_spans, *relevant_others], key=lambda span: span.start)
-    words = [printable(span.word) or "[padding]" for span in spans]
+    words = [printable(span.word) or PADDING for span in spans]
     return words, np.array([relevance[span.start : span.stop].sum() for span in spans])
 
 

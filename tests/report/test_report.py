@@ -41,34 +41,50 @@ def assert_shows(plane, relevance):
     np.testing.assert_allclose(heat(plane), np.clip(relevance / limit, -1, 1), atol=0.501 / LEVELS)
 
 
-def test_it_leads_with_the_shortcut_and_the_surest_mistakes(written):
-    page, samples, _, _ = content(written)
-    target, number = map(int, page.select_one("[data-suspect]")["data-suspect"].split("/"))
-    members = np.flatnonzero((np.array(samples["target"]) == target) & (np.array(samples["strategy"]) == number))
-    assert members.tolist() == list(MARKED)
-    assert page.select_one("#mistakes [data-samples]")["data-samples"] == "89,88,87"
+def members(samples, target, strategy):
+    groups = zip(samples["target"], samples["strategy"], strict=True)
+    return [row for row, group in enumerate(groups) if group == (target, strategy)]
+
+
+def apart(model):
+    """The class and number of each strategy that stands apart."""
+    return [
+        (found["target"], number)
+        for found in model["classes"]
+        for number, strategy in enumerate(found["strategies"])
+        if strategy["apart"]
+    ]
+
+
+def test_it_finds_the_marked_strategy_and_the_surest_mistakes(written):
+    page, samples, model, _ = content(written)
+    assert [members(samples, *group) for group in apart(model)] == [list(MARKED)]
+    assert model["rankings"] == {"mistakes": [89, 88, 87]}
     cells = {cell["href"]: cell.text for cell in page.select(".matrix a")}
     expected = {(0, 0): 47, (1, 0): len(FOOLED), (1, 1): 40}
     assert cells == {f"#gallery?label={row}&predicted={column}": str(n) for (row, column), n in expected.items()}
     assert file_name(BROKEN) in page.select_one("#failures").text
 
 
-def test_a_shortcut_in_most_of_a_class_leads_too(model, x):
+def test_a_shortcut_in_most_of_a_class_stands_apart_too(model, x):
     rows = [*MARKED, *MARKED, *range(14)]
     varied = x[rows] + np.random.default_rng(0).uniform(0, 0.01, x[rows].shape).astype("float32")
     varied[20:, 6, 6, 0] = np.linspace(0.15, 1, 14)  # the clean ones are less alike than the marked
     varied[:20, 1, 10, 2] = 5
-    page, samples, *_ = content(
+    _, samples, found, _ = content(
         lrp.report(lrp.export(model, varied, "maps.zarr", rules=lrp.rules.Z(), layers="colours"), "a.html")
     )
-    assert page.select_one("[data-suspect]")["data-suspect"] == "0/0"
+    assert (0, 0) in apart(found)
     assert samples["strategy"][:20] == [0] * 20
 
 
 def test_runners_up_are_no_finding(model, x):
     maps = lrp.export(model, x, "maps.zarr", rules=lrp.rules.Z(), layers="colours", top=2)
-    (found := findings.Findings(maps, "colours")).find_strategies_and_concepts()
-    assert [sorted(each.rows // 2) for each in found.suspects] == [list(MARKED)]
+    found = findings.Findings(maps, "colours")
+    found.find_strategies_and_concepts()
+    assert [sorted(each.rows // 2) for each in found.strategies if each.stands_apart] == [list(MARKED)]
+    for each in found.classes:
+        assert {row % 2 for concept in each.concepts for row in concept.top_rows} == {0}
 
 
 def test_an_export_without_inputs_says_so_and_asks_for_no_model_in_vain(model, x):
@@ -99,22 +115,61 @@ def test_each_picture_is_that_of_its_sample_strategy_or_concept(written, maps, m
     for group in set(groups):
         (plane,) = pictures["mean/{}/{}".format(*group)][0]["planes"]
         assert_shows(plane, relevance[[each == group for each in groups]].mean(0))
-    row = found["topSamples"]["2"][0]
+    assert_shows(pictures["mean/0"][0]["planes"][0], relevance[maps.target[:BROKEN] == 0].mean(0))
+    (row,) = [concept["rows"][0] for concept in found["classes"][0]["concepts"] if concept["channel"] == 2]
     (plane,) = pictures[f"concept/2/{row}"][0]["planes"]
     assert max(plane["size"]) < 12
     assert np.count_nonzero(heat(plane)) == 1
     assert pixels(plane["input"])[heat(plane) > 0, 2] > 150  # the blue mark
 
 
-def test_concepts_are_those_of_the_library_however_the_store_is_cut(maps, monkeypatch):
-    monkeypatch.setattr("lrp.concepts._features._VALUES_AT_ONCE", 3 * 25)
-    (found := findings.Findings(maps, "colours")).find_strategies_and_concepts()
-    for channel, rows in found.top_samples.items():
-        expected = lrp.concepts.top_samples(maps, "colours", channel, k=len(rows))
-        shares = (values := maps.channels["colours"][:])[:, channel] / np.abs(values).sum(1)
-        np.testing.assert_allclose(shares[rows], shares[expected])
-    shares = (values := maps.channels["colours"][list(MARKED)]) / np.abs(values).sum(1, keepdims=True)
-    assert found.suspects[0].concepts[0] == (2, pytest.approx(shares[:, 2].mean()))
+def test_a_concept_shows_the_top_samples_of_its_own_class_however_the_store_is_cut(monkeypatch):
+    maps = kinds.clothes()
+    monkeypatch.setattr("lrp.concepts._features._VALUES_AT_ONCE", 5 * 70)
+    found = findings.Findings(maps, "hidden")
+    found.find_strategies_and_concepts()
+    values = maps.channels["hidden"][:]
+    shares = values / np.abs(values).sum(1, keepdims=True)
+    for each in found.classes:
+        own = shares[maps.target == each.target]
+        assert {concept.channel for concept in each.concepts} >= {each.target, kinds.SHARED_CHANNEL}
+        for concept in each.concepts:
+            assert concept.share == pytest.approx(own[:, concept.channel].mean(), rel=1e-5)
+            assert set(maps.target[concept.top_rows]) == {each.target}
+            assert shares[concept.top_rows, concept.channel].tolist() == sorted(own[:, concept.channel])[:-7:-1]
+        for strategy in each.strategies:
+            mean = shares[strategy.rows].mean(0)
+            assert strategy.channels[0] == (mean.argmax(), pytest.approx(mean.max(), rel=1e-5))
+
+
+def test_the_mean_of_a_class_weighs_its_strategies_by_their_size(maps, monkeypatch):
+    monkeypatch.setattr(reading, "_BUDGET_BYTES", 64 * 2 * 12 * 12 * 3 * 4)  # which reads only some of the usual
+    _, _, model, pictures = content(lrp.report(maps, "report.html"))
+    usual, *_ = model["classes"][0]["strategies"]
+    assert usual["averaged"] < usual["size"]
+    (plane,) = pictures["mean/0"][0]["planes"]
+    np.testing.assert_allclose(pixels(plane["input"])[6, 6, 0] / 255, 0.81, atol=0.01)  # 40 of 50 are red there
+
+
+def test_the_word_that_dominates_is_found_and_padding_is_no_word():
+    maps = kinds.reviews()
+    _, _, model, pictures = content(lrp.report(maps, "report.html"))
+    assert [found["words"] for found in model["classes"]] == [[["xyzzy", 0.25]], []]
+    (text,) = pictures["1"]
+    assert len(text["words"]) == 5
+    assert text["padding"] == pytest.approx(3 * 0.1 / (3 * 0.1 + 5 * 0.3), abs=0.001)
+    assert "[padding]" not in str(pictures)
+
+
+def test_an_export_of_errors_leads_with_the_largest_and_draws_them_first(monkeypatch):
+    maps = kinds.anomalies()
+    monkeypatch.setattr(selection, "_MAX_SAMPLE_PICTURES", 6)
+    page, _, model, pictures = content(lrp.report(maps, "report.html"))
+    largest = np.argsort(-maps.score)[:6].tolist()
+    assert largest[:2] == kinds.FAULTY
+    assert model["rankings"] == {"highest": largest}
+    assert [int(key) for key in pictures if key.isdecimal()] == largest
+    assert page.select_one("section h2").text.startswith("Largest errors")
 
 
 def test_it_says_what_it_left_out_and_keeps_the_findings(maps, monkeypatch):
@@ -123,7 +178,7 @@ def test_it_says_what_it_left_out_and_keeps_the_findings(maps, monkeypatch):
     page, _, model, pictures = content(lrp.report(maps, "report.html"))
     drawn = {int(key) for key in pictures if key.isdecimal()}
     assert len(page.find(id="data-pictures").string) < 12_500
-    assert f"Only {len(drawn)} of 90 maps have a picture" in page.find(id="left-out").text
+    assert f"Only {len(drawn)} of 90 maps are drawn" in page.find(id="left-out").text
     assert "--model" in page.find(id="left-out").text
     usual, *_, marked = model["classes"][0]["strategies"]
     assert {*FOOLED, *marked["examples"]} <= drawn
@@ -150,7 +205,7 @@ def test_an_unfinished_export_and_one_with_several_rows_for_a_sample(model, x):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("format", "said"), [("png", "no pictures"), ("npy", "have no mean")])
+@pytest.mark.parametrize(("format", "said"), [("png", "No map is drawn"), ("npy", "have no mean")])
 def test_files_for_each_sample(format, said):
     stack = [keras.layers.Conv2D(2, 1, name="conv"), keras.layers.GlobalMaxPooling2D(), keras.layers.Dense(2)]
     model = keras.Sequential([keras.Input((None, None, 3)), *stack])
@@ -183,11 +238,12 @@ def test_texts_get_their_concepts_maps_though_padding_changes_the_answer():
     maps, model = kinds.text(rules=lrp.rules.Z())
     (stored,) = maps.channels.values()
     *_, found, pictures = content(lrp.report(maps, "report.html", model))
-    assert found["topSamples"]
-    for channel, rows in found["topSamples"].items():
-        for row in rows:
-            (part,) = pictures[f"concept/{channel}/{row}"]
-            assert sum(part["values"]) == pytest.approx(stored[row, int(channel)], rel=0.01)
+    concepts = [concept for each in found["classes"] for concept in each["concepts"]]
+    assert concepts
+    for concept in concepts:
+        for row in concept["rows"]:
+            (part,) = pictures[f"concept/{concept['channel']}/{row}"]
+            assert sum(part["values"]) == pytest.approx(stored[row, concept["channel"]], rel=0.01)
 
 
 def painted(relevance, inputs=None, **options):
