@@ -33,7 +33,7 @@ test-compiled: $(VENV)/.dev
 		$(addprefix tests/,explain rules) \
 		$(addprefix tests/engine/,deeplift linear rewrite steps trace)
 
-# The report's tests need Chromium on PATH.
+# The report's tests need Chromium and Firefox on PATH.
 test-marked: $(HUB_VENV)/.dev
 	$(HUB_VENV)/bin/python -m pytest -n 2 --dist loadfile --durations 10 -m "$(MARKED)"
 

@@ -64,8 +64,8 @@ def report() -> None:
         page = browser.new_page(viewport={"width": 1060, "height": 680})
         path = lrp.report(maps, Path(scratch, "report.html"), class_names=[f"digit {n}" for n in range(10)])
         page.goto(f"{path.as_uri()}#class?class=9")
-        strategy = page.locator("article.apart").first
-        shot = strategy.screenshot()
+        end = page.locator("#strategies .sizes").bounding_box()
+        shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1060, "height": end["y"] + end["height"] + 10})
     Image.open(io.BytesIO(shot)).save(FOLDER / "report.png", optimize=True)
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import keras
 import numpy as np
 import pandas as pd
-import zarr
 from keras import layers
 
 import lrp
