@@ -26,6 +26,7 @@ REPORTS = {
     "anomalies": lambda out: lrp.report(kinds.anomalies(), out, channel_names=SENSORS),
     "function": lambda out: _with_model(kinds.function, out),
     "signal": lambda out: _with_model(kinds.signal, out),
+    "named signal": lambda out: lrp.report(kinds.signal(steps=20, channels=5)[0], out, channel_names=SENSORS),
     "volume": lambda out: _with_model(kinds.volume, out),
     "table": lambda out: _with_model(kinds.table, out),
     "text": lambda out: _with_model(kinds.text, out),
@@ -182,7 +183,7 @@ def test_a_class_has_a_summary_with_one_strategy_or_several(visit):
 
 
 def test_sensors_have_names_and_a_channel_is_only_a_layers(visit):
-    page = visit("anomalies", "gallery")
+    page = visit("named signal", "gallery")
     expect(page.locator("#found-cards .card").first.locator(".variables small")).to_have_text(SENSORS)
     page = visit("signal", "class?open=0")
     expect(page.locator("#detail .variables small")).to_have_text(["variable 0", "variable 1", "variable 2"])
@@ -202,7 +203,7 @@ def test_tables_and_texts_are_not_spoken_of_as_images_and_padding_is_no_word(vis
 
 def test_a_word_that_dominates_is_pointed_out_and_the_texts_can_be_searched(visit):
     page = visit("reviews")
-    expect(page.locator(".classes .dominant")).to_have_text(["xyzzy dominates 25% of them"])
+    expect(page.locator(".classes .dominant")).to_have_text(["“xyzzy” dominates 25% of them"])
     page.locator(".classes .dominant").click()
     page.locator("#summary .note").get_by_role("link", name="xyzzy").click()
     assert_shown(page, [0, 8, 16, 24])

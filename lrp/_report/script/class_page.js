@@ -100,7 +100,7 @@ function accuracySentence(target) {
 
 function dominantWordsNote({ target, words }) {
   const shares = words.map(([word, share]) => [
-    link({ view: "gallery", class: target, search: `"${word}"` }, element("q", element("bdi", word))),
+    link({ view: "gallery", class: target, search: `"${word}"` }, "“", element("bdi", word), "”"),
     ` in ${formatPercent(share)}`,
   ]);
   return element(
