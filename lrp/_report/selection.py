@@ -155,7 +155,7 @@ class PictureSelection:
             return 0
         fallback = "A concept's samples show their whole maps."
         if not self._findings.subject.unit:
-            self.left_out.append(f"{fallback} Their own part can be shown only for maps of a class or an output.")
+            self.left_out.append(f"{fallback} The report cannot compute this {self._findings.subject.score} again.")
             return 0
         if self._model is None:
             needs = "--model"
