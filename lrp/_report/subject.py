@@ -8,8 +8,8 @@ NO_CLASS = -1  # the target of a map that explains no one class
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A Subject is the kind of thing that the maps explain, with the page's words for it.
+class MapSubject:
+    """A MapSubject is the kind of thing that the maps explain, with the page's words for it.
 
     Attributes:
         unit, units: what a map's target is called. They are empty where the maps have no target.
@@ -28,14 +28,14 @@ class Subject:
     is_error: bool = False
 
 
-_CLASS = Subject("class", "classes", red="speaks for a map's class", blue="against it", is_class=True)
-_LABEL = Subject("label", "labels", red="speaks for a map's label", blue="against it", is_class=True)
-_OUTPUT = Subject("output", "outputs", red="raises the output", blue="lowers it", score="value")
-_SCORE = Subject("", "", red="raises the score", blue="lowers it")
-_ERROR = Subject("", "", red="adds to the error", blue="lessens it", score="error", is_error=True)
+_CLASS = MapSubject("class", "classes", red="speaks for a map's class", blue="against it", is_class=True)
+_LABEL = MapSubject("label", "labels", red="speaks for a map's label", blue="against it", is_class=True)
+_OUTPUT = MapSubject("output", "outputs", red="raises the output", blue="lowers it", score="value")
+_SCORE = MapSubject("", "", red="raises the score", blue="lowers it")
+_ERROR = MapSubject("", "", red="adds to the error", blue="lessens it", score="error", is_error=True)
 
 
-def subject_of(asked_target: object, head: str | None, targets: np.ndarray) -> Subject:
+def subject_of(asked_target: object, head: str | None, targets: np.ndarray) -> MapSubject:
     """Return the subject of an export, from the target that it was asked for and those that its maps have."""
     if asked_target == "reconstruction-error":
         return _ERROR
