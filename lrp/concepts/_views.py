@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import keras
 
     from lrp._explain import Analyzer
+    from lrp.targets import Objective
 
     ModelOrPath: TypeAlias = keras.Model | Analyzer | str | os.PathLike
 
@@ -133,8 +134,7 @@ def _explain_batch(maps: Maps, analyzer: Analyzer, *, layer: str, channel: int, 
     stored = channels_of(maps, layer)[rows]
     options = _options_of_export(maps)
     x = model_inputs(maps, np.asarray(rows))
-    has_no_target = maps.attributes.get("head") == "regression" and maps.attributes["explained"]["target"] is None
-    target = None if has_no_target else maps.target[rows]
+    target = _target_of_export(maps, rows)
     question = Question.of(target, layers=[layer], condition={layer: [channel]}, progress=False, **options)
     summary = summarise(job_of(analyzer, x, question))
     explanation = summary.explanation
@@ -144,6 +144,22 @@ def _explain_batch(maps: Maps, analyzer: Analyzer, *, layer: str, channel: int, 
     if np.any(difference > tolerance):
         raise Error("This model, with these rules, does not give the export's relevance. Pass the one that made it.")
     return replace(explanation, features=explanation.features or maps.attributes.get("features"))
+
+
+def _target_of_export(maps: Maps, rows: np.ndarray) -> Objective | np.ndarray | None:
+    """Return the `target=` that these rows were explained for."""
+    from lrp.targets import reconstruction_error
+
+    attributes = maps.attributes
+    target = attributes["explained"]["target"]
+    if target == "reconstruction-error":
+        return reconstruction_error()
+    if "objective" in attributes:
+        raise Error(
+            f"The export does not keep its target, {attributes['objective']['name']}, so it cannot be explained again. "
+            "Leave out the model, or use Analyzer.explain_concepts on the top samples."
+        )
+    return None if target is None and attributes.get("head") == "regression" else maps.target[rows]
 
 
 def _options_of_export(maps: Maps) -> dict[str, Any]:

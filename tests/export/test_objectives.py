@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 import lrp
+from lrp.concepts._views import explain_through_channel
 from tests.cli.processes import PATIENCE, environment
 from tests.targets import test_detection as planted
 
@@ -145,6 +146,19 @@ def test_an_autoencoders_error_brings_its_own_base(format):
     np.testing.assert_allclose(maps[:].relevance.sum(1), maps.score - maps.base, rtol=1e-3, atol=1e-5)
     assert_same(maps[:], lrp.explain(model, X, target))
     assert (maps.attributes["explained"]["target"], dict(maps[0].rules)) == ("reconstruction-error", {})
+
+
+@pytest.mark.thorough
+def test_a_concept_is_explained_again_for_an_autoencoder_but_not_for_a_function():
+    model = seeded(keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, name="code"), keras.layers.Dense(2)]))
+    asked = {"layer": "code", "channel": 1, "rows": np.arange(3)}
+    error = lrp.targets.reconstruction_error()
+    maps = lrp.export(model, X, "errors", target=error, layers="code")
+    expected = lrp.explain(model, X[:3], error, condition={"code": [1]})
+    assert_same(explain_through_channel(maps, model, **asked), expected)
+    maps = lrp.export(model, X, "sums", target=capped(100.0), layers="code")
+    with pytest.raises(lrp.Error, match="does not keep its target"):
+        explain_through_channel(maps, model, **asked)
 
 
 def test_a_lost_target_is_told_from_one_that_is_no_class(analyzer):
