@@ -9,7 +9,7 @@ from lrp._engine.result import Result
 from lrp._engine.walk.measurements import DEFAULT_EPSILON, stabilised_steps
 from lrp._explain.compiled import Arguments
 from lrp._explain.input_checks import inputs_behind
-from lrp.targets._detection import DetectionAt
+from lrp.targets._detection import NO_CELL, DetectionAt
 from lrp.targets._objective import Objective
 from lrp.targets._region import Region
 from lrp.targets._weights import Weights
@@ -26,11 +26,12 @@ def about(program: Program, arguments: Arguments, result: Result) -> dict[str, s
 
 
 def _about_zero_scores(objective: Objective, result: Result) -> str | None:
-    if isinstance(objective, Weights | DetectionAt) or result.score.all():
+    if isinstance(objective, Weights) or result.score.all():
         return None
     if isinstance(objective, Region):
         return "The region is empty in some samples, so their scores are 0 and their maps are blank."
-    is_zero = result.score.ravel() == 0
+    is_asked = objective.cell != NO_CELL if isinstance(objective, DetectionAt) else True
+    is_zero = np.ravel((result.score == 0) & is_asked)
     has_relevance = np.any([relevance.reshape(len(is_zero), -1).any(1) for relevance in result.relevance], axis=0)
     if result.base is not None or has_relevance[is_zero].all():
         return None

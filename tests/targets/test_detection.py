@@ -283,3 +283,14 @@ def test_a_report_has_the_box_painted_into_the_picture():
     expected[1:, 2:6] = True
     expected[2:4, 3:5] = False
     np.testing.assert_array_equal(with_box(np.zeros((5, 8, 3)), explanation, 0).any(-1), expected)
+
+
+@pytest.mark.thorough
+def test_a_blank_map_at_a_confidence_of_exactly_one_half_is_warned_of():
+    picture = keras.Input((2, 2, 1))
+    start = {"kernel_initializer": "ones", "bias_initializer": keras.initializers.Constant(-4)}
+    scores = keras.layers.Conv2D(1, 2, activation="sigmoid", **start)(picture)
+    boxes = keras.layers.Conv2D(4, 2, activation="sigmoid", kernel_initializer="zeros")(picture)
+    model = keras.Model(picture, {"boxes": boxes, "scores": scores})
+    with pytest.warns(UserWarning, match="exactly 0"):
+        lrp.explain(model, np.ones((1, 2, 2, 1)), lrp.targets.detection(0), rules=lrp.rules.Epsilon())
