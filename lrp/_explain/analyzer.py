@@ -88,12 +88,12 @@ class Analyzer:
         return self._traces.model
 
     @_with_our_errors
-    def plan(self, x: Nest = None, *, output: str | int | None = None) -> Plan:
+    def plan(self, x: Nest = None, target: Target = None, *, output: str | int | None = None) -> Plan:
         """List every step, its rule, and why it got that rule.
 
-        `x` is optional if the model declares its input's shape.
+        `x` is optional if the model declares its input's shape. A `target` that is a function adds its own steps.
         """
-        question = Question.of(output=output)
+        question = Question.of(target, output=output)
         if x is None:  # the placeholder is shaped as the model takes it, after any preprocessor
             job = Job(self._traces, inputs.placeholder(self.model), question, preprocess=False, jit_compile=False)
         else:
@@ -123,8 +123,8 @@ class Analyzer:
 
         Args:
             x: a batch as the model takes it (an array or tensor, or a list or dict of them), a DataFrame, or strings.
-            target: the class, or one per sample; by default each sample's predicted class. Or another kind of
-                question from `lrp.targets`.
+            target: the class, or one per sample; by default each sample's predicted class. Or a function from the
+                outputs to one number for each sample, a language model's token, or a question from `lrp.targets`.
             contrast: explain the target's logit minus those of the other classes, weighted by their softmax.
             weights: in place of `target`, an array shaped like the output. Relevance starts at weights × output.
             output: the name or index of the output, where the model has several.

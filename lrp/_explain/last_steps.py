@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from lrp._base import nest, private_api
 from lrp._base.nest import Nest
 from lrp._engine.trace.last_step import WithLastStep
-from lrp._explain import batch_size, gaps
+from lrp._explain import batch_size, gaps, tokens
 from lrp._explain.inputs import Inputs
 from lrp._explain.question import Question
 from lrp._explain.references import References
@@ -31,16 +32,26 @@ def model_with(model: keras.Layer, step: LastStep, output: str | int | None) -> 
 def own_references(model: WithLastStep, traced: Traced, inputs: Inputs, question: Question) -> References | None:
     """Return the baseline with which the model's last step compares these samples, if it has one."""
     program = traced.program
-    (outputs,) = (values for call, values in program.calls.items() if call.layer is model.model)
-    size = batch_size.choose(traced, inputs, question)
 
     def run_model(x: Nest) -> Nest:
-        batch = replace(inputs, arrays=nest.leaves(x))
+        batch, _ = tokens.tokenised(traced, _with_values(inputs, x), None, question)
         gaps.check(program, batch, batch.rows(slice(None)))
-        return traced.evaluate_all(model.chosen(outputs), batch, size)
+        return traced.evaluate_all(model.chosen_among(program.calls), batch, batch_size.choose(traced, batch, question))
 
     baseline = model.target.step.baseline(inputs.structure, run_model)
     if baseline is None:
         return None
-    arrays = [np.asarray(x) for x in nest.leaves(baseline)]
-    return References(replace(inputs, arrays=arrays, argument="baseline"), is_background=False)
+    return References(replace(_with_values(inputs, baseline), argument="baseline"), is_background=False)
+
+
+def _with_values(inputs: Inputs, x: Nest) -> Inputs:
+    """Return the inputs with other values. Where the model takes whole numbers, it gets the nearest that it can."""
+    arrays = []
+    for values, dtype in zip(nest.leaves(x), map(tf.as_dtype, inputs.dtypes), strict=True):
+        array = np.asarray(values)
+        if array.dtype.kind == "f" and dtype.is_integer:
+            array = array.round().clip(dtype.min, dtype.max)
+        elif array.dtype.kind == "f" and dtype.is_bool:
+            array = array > 0.5
+        arrays.append(array)
+    return replace(inputs, arrays=arrays)

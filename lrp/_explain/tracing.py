@@ -13,6 +13,7 @@ import tensorflow as tf
 from lrp._base import nest, private_api
 from lrp._base.errors import Error, summary
 from lrp._engine.graph.graph import Call
+from lrp._engine.graph.run import Run
 from lrp._engine.plan.build import Choices, WantedOutput, build
 from lrp._engine.plan.meaning import meaning_of
 from lrp._engine.trace.check import PooledRowsError, ShapeError, call_eagerly, fewest_samples
@@ -21,8 +22,10 @@ from lrp._engine.trace.last_step import WithLastStep, without_last_step
 from lrp._engine.trace.record import TraceError, digest, trace
 from lrp._engine.trace.refusals import Refusal, unsupported
 from lrp._engine.trace.settings import Settings
+from lrp._explain import function_checks
 from lrp._explain.inputs import Inputs
 from lrp._explain.traced import InputShapes, Traced, cannot_run
+from lrp.targets._last_step import FunctionOfOutputs
 from lrp.targets._outputs import Meaning
 
 _MOST_BYTES_AT_ONCE = 2**28  # of an input that is tried as one batch, when no smaller one runs
@@ -130,10 +133,16 @@ class Tracer:
         specs = nest.filled(inputs.structure, attempt.specs)
         sample = [_without_gaps(x) for x in inputs.rows(slice(1))]
         fixed_batch = attempt.shapes[0][0] or 0
-        program = build(trace(self.model, specs, self.choices.masks), self.output, self.choices, sample, fixed_batch)
+        recorded = trace(self.model, specs, self.choices.masks)
+        program = build(recorded, self.output, self.choices, sample, fixed_batch)
         meaning = meaning_of(program, self.users_model, self.choices.head)
         if isinstance(self.model, WithLastStep):
             meaning = Meaning("regression", "as target= is one number for each sample", is_chosen=True)
+            step = self.model.target.step
+            if isinstance(step, FunctionOfOutputs):
+                example = Run.on(recorded.graph, [x.repeat(fixed_batch or 1, 0) for x in sample])
+                outputs = self.model.chosen_among(recorded.calls)
+                function_checks.check_samples_are_apart(step.function, outputs, example, len(inputs))
         program = program.with_meaning(meaning).with_rules(self.choices.rules)
         state = fingerprint(self.model)  # only now, since the first call may have built layers
         return Traced(

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from lrp._base import nest
-from lrp._base.errors import Error
+from lrp._base.errors import Error, warn
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, as_dtype
 from lrp.targets._last_step import LastStep, RunModel
@@ -15,6 +15,7 @@ from lrp.targets._objective import Objective
 
 _ROUNDS = 8
 _USUAL_RESIDUAL = 3  # times the sample's median residual
+_OTHER_SCALE = 10  # times the largest value of the reconstruction
 
 
 def reconstruction_error() -> Objective:
@@ -53,12 +54,24 @@ class ReconstructionError(LastStep):
             return {name: y.reshape(given[name].shape) for name, y in _reconstructions(x, run_model(x)).items()}
 
         healthy = reconstruct(given)
+        for name, y in healthy.items():
+            _warn_of_other_scale(given[name], y)
         for _ in range(_ROUNDS):
             residuals = {name: given[name] - y for name, y in healthy.items()}
             sizes = np.hstack([abs(residual).reshape(len(residual), -1) for residual in residuals.values()])
             limit = _USUAL_RESIDUAL * np.median(sizes, axis=1)
             healthy = reconstruct({name: y + _clipped(residuals[name], limit) for name, y in healthy.items()})
         return nest.filled(inputs, (given | healthy).values())
+
+
+def _warn_of_other_scale(x: np.ndarray, reconstruction: np.ndarray) -> None:
+    """Warn if a tenth of the readings lie far beyond the reconstruction, and beyond anything that is normalised."""
+    largest = abs(reconstruction).max()
+    if np.mean(abs(x) > _OTHER_SCALE * max(largest, 1)) > 0.1:
+        warn(
+            "The reconstruction is far smaller than x. If the model normalises its input and does not undo that, the "
+            "error and its map show only how large x is. Explain the part of the model after the normalisation."
+        )
 
 
 def _clipped(residual: np.ndarray, limit_of_sample: np.ndarray) -> np.ndarray:

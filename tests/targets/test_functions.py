@@ -84,6 +84,12 @@ def test_the_same_function_is_traced_once_and_what_it_reads_is_read_again(model,
     ("function", "message"),
     [
         (lambda y: y[:, 0] - ops.mean(y[:, 0]), "sample"),
+        (lambda y: y[:, 0] - ops.median(y[:, 0]), "mixes the samples"),
+        (lambda y: ops.flip(y[:, 0], 0), "mixes the samples"),
+        (lambda y: y[:, 0] - ops.sum(y[:, 0]) / y.shape[0], "mixes the samples"),
+        (lambda y: y[0, :1], "mixes the samples"),
+        (lambda y: ops.stack([y[i, [0, 1, 2][i]] for i in range(y.shape[0])]), "such as labels"),
+        (lambda y: ops.cast(ops.argmax(y, 1), "float32"), "The target function uses ArgMax"),
         (lambda y: ops.sum(y), "one number for each sample"),
         (lambda y: y, "one number for each sample"),
         (lambda y: ops.argmax(y, 1), "one float for each sample"),
@@ -96,6 +102,42 @@ def test_the_same_function_is_traced_once_and_what_it_reads_is_read_again(model,
 def test_what_gives_no_number_for_each_sample_is_refused(model, function, message):
     with pytest.raises(lrp.Error, match=message):
         lrp.explain(model, X, function)
+
+
+@pytest.mark.thorough
+def test_a_probability_that_rounds_to_one_is_still_owed_to_its_cause():
+    model = chain((3,), dense(np.eye(3)), layers.Softmax())
+    x = batch([5, 1, -1], [20, 1, -1], [50, 1, -1])
+    p = np.exp(x.astype(float)) / np.exp(x.astype(float)).sum(1, keepdims=True)
+    on_paper = x * p[:, :1] * np.hstack([p[:, 1:].sum(1, keepdims=True), -p[:, 1:]])
+    np.testing.assert_allclose(lrp.explain(model, x, lambda y: y[:, 0]).relevance, on_paper, rtol=1e-3)
+
+
+@pytest.mark.thorough
+def test_its_own_difference_is_no_residual_sum_and_its_own_probability_no_gate(model):
+    copying = layers.Conv2D(2, 1, use_bias=False, kernel_initializer=keras.initializers.Constant(np.eye(2)))
+    analyzer = lrp.Analyzer(chain((1, 1, 2), copying), [{lrp.FIRST: lrp.rules.Z()}, "auto"])
+    lead = analyzer.explain(batch([[[5, 4]]]), lambda y: ops.sum(y[..., 0] - y[..., 1], (1, 2)))
+    assert_same(lead.relevance, [[[[5, -4]]]])
+
+    def expected_price(y):
+        return y[:, 0] * ops.sigmoid(y[:, 1])
+
+    analyzer = lrp.Analyzer(chain((2,), dense(np.eye(2))))
+    assert_same(analyzer.explain(batch([8, np.log(3)]), expected_price).relevance, [[3, 1]])
+    assert lrp.rules.Uniform() in analyzer.plan(target=expected_price).rules.values()
+
+
+@pytest.mark.thorough
+def test_a_function_of_a_model_that_splits_its_own_strings():
+    words = layers.TextVectorization(vocabulary=["good", "bad"], output_sequence_length=2)
+    table = np.float32([[0, 0], [0, 0], [3, 1], [0, 2]])
+    model = chain((), words, layers.Embedding(4, 2, weights=[table]), lambda h: ops.sum(h, 1), dtype="string")
+    explanation = lrp.explain(model, ["good bad", "bad bad"], difference)
+    assert explanation.tokens == [["good", "bad"], ["bad", "bad"]]
+    assert_same(explanation.relevance, [[1, -4], [-4, -4]])
+    with pytest.raises(lrp.Error, match="mixes the samples"):
+        lrp.explain(model, ["good bad", "bad bad"], lambda y: y[:, 0] - ops.mean(y[:, 0]))
 
 
 def test_a_function_has_no_contrast_and_no_position(model):

@@ -53,6 +53,24 @@ def test_an_image_may_be_reconstructed_flat_and_beside_other_outputs():
 
 
 @pytest.mark.thorough
+def test_a_model_may_take_bytes():
+    steps, healthy = projection(4)
+    model = chain((16,), layers.Rescaling(1 / 40), *steps, layers.Rescaling(40), dtype="uint8")
+    x = (40 * healthy).round().astype("uint8")
+    x[:, BROKEN] = 0
+    explanation = lrp.explain(model, x, ERROR)
+    assert_same(explanation.score, ((x - np.asarray(model(x))) ** 2).mean(1), 1e-3)
+    assert (share_on_broken(explanation.relevance) > 0.95).all()
+
+
+@pytest.mark.thorough
+def test_a_reconstruction_in_another_scale_is_warned_of():
+    steps, x = projection(4)
+    with pytest.warns(UserWarning, match="normalises its input"):
+        lrp.explain(chain((16,), layers.Rescaling(1 / 40), *steps), 40 * x, ERROR)
+
+
+@pytest.mark.thorough
 def test_a_baseline_of_the_user_takes_the_place_of_the_reconstruction():
     steps, healthy = projection(4)
     x = healthy.copy()

@@ -13,6 +13,7 @@ import keras
 from lrp._base.kinds import Kind
 from lrp._engine.plan.plan import PlannedStep
 from lrp._engine.plan.selectors import Because, Selector, StepPredicate
+from lrp._engine.trace.last_step import TargetLayer
 from lrp.rules import (
     AttnLRP,
     BlendStride,
@@ -29,6 +30,7 @@ from lrp.rules import (
     ShareStride,
     SignedZPlus,
     Start,
+    Uniform,
     ValueOnly,
     WSquare,
     Z,
@@ -84,6 +86,8 @@ def _at_the_output() -> _TableEntries:
     return {
         Because(_has_rivals, "the classes are rivals, so what all logits share does not count"): Start(apart=True),
         Because(_always, "shares that cancel exactly are shown too"): Start(),
+        Because(_adds_in_target, "each term of the target function counts as it is written"): Z(),
+        Because(_multiplies_in_target, "each factor of the target function counts, a probability too"): Uniform(),
         Because(_is_fourier, "any γ would give relevance to other frequencies"): Z(),
         Because(_gives_logits_in_grid, "any γ here would bring back what all logits share"): Z(),
         Because(
@@ -158,6 +162,14 @@ def _everywhere_else() -> _TableEntries:
 def _is_in_grid(step: PlannedStep) -> bool:
     """Tell whether the step is a convolution, or comes after one and still has its positions."""
     return step.height is not None
+
+
+def _adds_in_target(step: PlannedStep) -> bool:
+    return isinstance(step.layer, TargetLayer) and step.kind in (Kind.SUM, Kind.DENSE)
+
+
+def _multiplies_in_target(step: PlannedStep) -> bool:
+    return isinstance(step.layer, TargetLayer) and step.kind is Kind.PRODUCT
 
 
 def _is_fourier(step: PlannedStep) -> bool:

@@ -1,5 +1,7 @@
 """Put a last step behind a model, so that both are traced as one."""
 
+from collections.abc import Mapping
+
 import keras
 import tensorflow as tf
 
@@ -7,6 +9,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, work_dtype
+from lrp._engine.graph.graph import Call
 from lrp._engine.trace.intercept import infer
 from lrp.targets._last_step import LastStep
 
@@ -23,12 +26,17 @@ class WithLastStep(keras.Layer):
     def __init__(self, model: keras.Layer, step: LastStep, output: str | int | None) -> None:
         super().__init__(name=model.name, dtype=model.dtype_policy, autocast=False)
         self.model = model
-        self.target = _StepLayer(step)
+        self.target = TargetLayer(step)
         self.chosen_output = output
         self.built = True
 
     def call(self, inputs: Nest, training: bool = False) -> Tensor:
         return self.target([inputs, self.chosen(infer(self.model, inputs))])
+
+    def chosen_among(self, calls: Mapping[Call, Nest]) -> Nest:
+        """Return the values that the step gets in a trace, which has these calls and their results."""
+        (outputs,) = (values for call, values in calls.items() if call.layer is self.model)
+        return self.chosen(outputs)
 
     def chosen(self, outputs: Nest) -> Nest:
         """Return what the step gets of the model's outputs."""
@@ -49,7 +57,9 @@ class WithLastStep(keras.Layer):
         )
 
 
-class _StepLayer(keras.Layer):
+class TargetLayer(keras.Layer):
+    """A TargetLayer computes a `LastStep` from the model's inputs and outputs."""
+
     def __init__(self, step: LastStep) -> None:
         super().__init__(name="target", autocast=False)
         self.step = step

@@ -9,11 +9,16 @@ import keras
 from lrp._base.errors import UnsupportedError
 from lrp._engine.graph.graph import Call, Node
 from lrp._engine.graph.primitives import Refused
+from lrp._engine.trace.last_step import TargetLayer
 
 # These have a rule unless something else that is done to their complex numbers has none.
 _COMPLEX = re.compile("I?R?FFT(2D)?|[IR]?FFT3D|Complex(Abs)?|Real|Imag")
 BEFORE_SUPPRESSION = (
     "explain a model that ends at the raw scores before the non-max suppression, and choose a box with position="
+)
+FIX_OF_TARGET = (
+    "compute each sample's number from its own outputs alone, in plain operations, such as -keras.ops.log(y[:, 3]) for "
+    "a loss. For values that differ by sample, such as labels, pass weights= or explain one sample at a time"
 )
 
 
@@ -65,11 +70,15 @@ def unsupported(refusals: list[Refusal]) -> UnsupportedError:
 
 def describe_call(call: Call) -> str:
     """Name a call's layer and its class, as the subject of a sentence."""
+    if isinstance(call.layer, TargetLayer):
+        return "The target function"
     kind = type(call.layer).__name__
     return f"Layer '{call.path}' ({kind})" if call.parent else f"The model '{call.layer.name}' ({kind})"
 
 
 def _fix(refusal: Refusal) -> str:
+    if isinstance(refusal.call.layer, TargetLayer):
+        return FIX_OF_TARGET
     fixes = []
     if refusal.fix:
         fixes.append(refusal.fix)
