@@ -204,6 +204,38 @@ def mlp() -> Case:
     return Case(_cached("mlp", fit), test, data.target_names.tolist(), labels)
 
 
+def carbon_dioxide() -> Case:
+    """A forecaster of next month's change in CO2 at Mauna Loa. It has learnt up to 1993, and x runs on to 2001.
+
+    Each sample is a DataFrame of 36 months, and `labels` has what followed. Both series ship with statsmodels and are
+    in the public domain: the CO2 is by Keeling and Whorf (2004), and the sea's temperature is NOAA's Niño 1+2 index.
+    """
+    import pandas as pd
+    from statsmodels.datasets import co2, elnino
+
+    level = co2.load_pandas().data["co2"].resample("MS").mean().interpolate()
+    by_year = elnino.load_pandas().data.set_index("YEAR")
+    unusual = (by_year - by_year.mean()).to_numpy().ravel()  # against the mean of the same month
+    sea = pd.Series(unusual, pd.date_range("1950-01", periods=len(unusual), freq="MS"))
+    series = pd.DataFrame({"CO2 change": level.diff(), "El Niño": sea}).dropna()
+    series["noise"] = np.random.default_rng(0).normal(size=len(series))
+    series = ((series - series[:"1993"].mean()) / series[:"1993"].std()).astype("float32")
+
+    windows = [series.iloc[end - 36 : end] for end in range(36, len(series))]
+    following = series["CO2 change"].to_numpy()[36:]
+    known = len(series[:"1993"]) - 36
+
+    def fit() -> keras.Model:
+        sparse = {"kernel_regularizer": keras.regularizers.L1(4e-3)}
+        body = [layers.Conv1D(8, 1, activation="relu", **sparse), layers.Flatten(), layers.Dense(1, **sparse)]
+        model = keras.Sequential([keras.Input(windows[0].shape), *body])
+        model.compile(keras.optimizers.Adam(3e-3), "mse")
+        model.fit(np.stack(windows[:known]), following[:known], epochs=60, verbose=0)
+        return model
+
+    return Case(_cached("carbon_dioxide", fit), windows[known:], ["next month's change"], following[known:])
+
+
 def _fit(body: list[keras.Layer], x: np.ndarray, labels: np.ndarray, **options: Any) -> keras.Model:
     model = keras.Sequential([keras.Input(x.shape[1:]), *body, layers.Dense(int(labels.max()) + 1, "softmax")])
     model.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy")

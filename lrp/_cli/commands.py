@@ -14,7 +14,7 @@ from lrp._base.backend import start_tensorflow
 from lrp._base.errors import Error
 from lrp._base.urls import without_secrets
 from lrp._base.version import __version__
-from lrp._cli.flags import QUESTION_FLAGS, with_flags
+from lrp._cli.flags import KIND_HELP, QUESTION_FLAGS, with_flags
 from lrp._cli.output import SOME_FAILED, complain, plain_errors, say
 
 if TYPE_CHECKING:
@@ -170,9 +170,7 @@ def report(
     layer: Annotated[
         str | None, Option(metavar="NAME", help="Whose channels are the concepts. Default: the last exported.")
     ] = None,
-    kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help="image, signal, volume, table or text. Default: by shape.")
-    ] = None,
+    kind: Annotated[str | None, Option("--kind", metavar="KIND", help=KIND_HELP)] = None,
     **flags: Any,
 ) -> None:
     """Write one HTML file that shows what the model has learnt. It opens offline."""

@@ -9,6 +9,8 @@ from typer import Option
 
 Command = Callable[..., None]
 
+KIND_HELP = "image, signal, volume, table, text, sequence or video. Default: from the model."
+
 # These flags are keywords of `Analyzer.explain`.
 QUESTION_FLAGS = (
     "target",
@@ -47,6 +49,7 @@ _FLAGS = {
     "baseline": _explanation(str, "NUMBER|FILE", "Explain the difference from this reference."),
     "background": _explanation(list[str], "INPUT", "Take the mean over these references. May be repeated."),
     "batch_size": _explanation(int, "N", "Default: a size that suits the model.", min=1),
+    "kind": _inputs(str, "KIND", KIND_HELP, "--kind"),
     "preprocess": _inputs(
         str, "NAME", "unit, signed, imagenet, caffe, none or MODULE:FUNCTION. Default: the model's own, or none."
     ),

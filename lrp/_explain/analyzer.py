@@ -22,6 +22,7 @@ from lrp._explain import inputs, keywords
 from lrp._explain.adapters.generation import generate
 from lrp._explain.job import Job
 from lrp._explain.keywords import ChannelsByLayer, Position, Target
+from lrp._explain.layouts import FeatureNames, checked_feature_names
 from lrp._explain.question import Question
 from lrp._explain.rule_tables import Rules, rule_tables
 from lrp._explain.traces import Traces
@@ -51,6 +52,8 @@ class Analyzer:
         masks: the names of the inputs that only mask, so that all others are data. By default names and dtypes tell.
         preprocess: whether x goes through a keras-hub model's own preprocessor, as in `predict`. By default strings
             and uint8 images do. Other images and sounds are refused, since they may be raw or preprocessed.
+        feature_names: the names of a table's columns, or of a signal's variables; for several inputs, a dict of them by
+            input. By default a DataFrame or an xarray brings its own.
         jit_compile: compile with XLA, once for each shape of batch.
     """
 
@@ -64,6 +67,7 @@ class Analyzer:
         head: str | None = None,
         masks: Sequence[str] | None = None,
         preprocess: bool | None = None,
+        feature_names: FeatureNames | None = None,
         jit_compile: bool = False,
     ) -> None:
         backend.require_tensorflow()
@@ -78,6 +82,7 @@ class Analyzer:
         mask_names = None if masks is None else keywords.checked_names("masks", masks)
         self._traces = Traces(model, Choices(tables, head, mask_names))
         self._preprocess = preprocess
+        self._feature_names = checked_feature_names(feature_names)
         self._jit_compile = jit_compile
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -283,6 +288,7 @@ def explain(
     head: str | None = None,
     masks: Sequence[str] | None = None,
     preprocess: bool | None = None,
+    feature_names: FeatureNames | None = None,
     contrast: bool = False,
     weights: ArrayLike | None = None,
     output: str | int | None = None,
@@ -303,7 +309,7 @@ def explain(
 
     Args:
     """
-    analyzer = Analyzer(model, rules, head=head, masks=masks, preprocess=preprocess)
+    analyzer = Analyzer(model, rules, head=head, masks=masks, preprocess=preprocess, feature_names=feature_names)
     return analyzer.explain(
         x,
         target,
@@ -332,7 +338,7 @@ explain.__doc__ = (inspect.getdoc(explain) or "") + _arguments_in(Analyzer) + _a
 
 def job_of(analyzer: Analyzer, x: Nest, question: Question) -> Job:
     """Begin to answer a question. The export, the metrics and the concepts come in here too."""
-    return Job(analyzer._traces, x, question, analyzer._preprocess, analyzer._jit_compile)
+    return Job(analyzer._traces, x, question, analyzer._preprocess, analyzer._jit_compile, analyzer._feature_names)
 
 
 class AnalyzerOptions(TypedDict):
@@ -340,6 +346,7 @@ class AnalyzerOptions(TypedDict):
     head: str | None
     masks: Sequence[str] | None
     preprocess: bool | None
+    feature_names: FeatureNames | None
     jit_compile: bool
 
 
@@ -351,5 +358,6 @@ def options_of(analyzer: Analyzer) -> AnalyzerOptions:
         head=choices.head,
         masks=choices.masks,
         preprocess=analyzer._preprocess,
+        feature_names=analyzer._feature_names,
         jit_compile=analyzer._jit_compile,
     )

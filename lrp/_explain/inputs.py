@@ -99,6 +99,14 @@ def read(model: keras.Layer, x: Nest, argument: str = "x") -> Inputs:
     return Inputs(structure, list(named.values()), dtypes, shapes, argument)
 
 
+def names_in_model(model: keras.Layer, inputs: Inputs) -> list[str]:
+    """Return the name that the model gives each of these inputs, or "" if it declares none."""
+    declared = declared_inputs(model)
+    if declared is None:
+        return [""] * len(inputs.arrays)
+    return [symbol.name for symbol in _matching_symbols(inputs.structure, declared, inputs.argument)]
+
+
 def as_array(given: object, argument: str) -> np.ndarray:
     return np.asarray(_as_arrays(given, argument))
 

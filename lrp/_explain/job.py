@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -17,15 +18,27 @@ from lrp._engine.plan.detector_outputs import ScoresOfDetector
 from lrp._engine.propagate import Extras
 from lrp._engine.result import Result
 from lrp._engine.trace.last_step import WithLastStep
-from lrp._explain import batch_size, detections, input_checks, inputs, last_steps, positions, references, shifts, tokens
+from lrp._explain import (
+    batch_size,
+    detections,
+    input_checks,
+    inputs,
+    last_steps,
+    layouts,
+    positions,
+    references,
+    shifts,
+    tokens,
+)
 from lrp._explain.adapters import adapt
 from lrp._explain.batches import Batches, Compute
 from lrp._explain.gathering import gather
+from lrp._explain.layouts import FeatureNames
 from lrp._explain.ledgers import ledger_of
 from lrp._explain.question import Question
 from lrp._explain.traces import Traces
 from lrp._explain.vocabulary import vocabulary_of, with_token_ids
-from lrp._results import Asked, Explanation, Ledger
+from lrp._results import Asked, Explanation, Layout, Ledger
 from lrp.targets._classes import Class, with_target
 from lrp.targets._detection import AboutDetection, Detection
 from lrp.targets._last_step import LastStep
@@ -46,8 +59,17 @@ class Job:
         with_last_step: the model that was traced, if the objective is a `LastStep`.
     """
 
-    def __init__(self, traces: Traces, x: Nest, question: Question, preprocess: bool | None, jit_compile: bool) -> None:
+    def __init__(
+        self,
+        traces: Traces,
+        x: Nest,
+        question: Question,
+        preprocess: bool | None,
+        jit_compile: bool,
+        feature_names: FeatureNames | None = None,
+    ) -> None:
         self._jit_compile = jit_compile
+        self._feature_names = feature_names
         self._adapted = adapt(traces.model, x, question, preprocess)
         self.question = self._adapted.question
         is_about_detection = isinstance(self.question.objective, AboutDetection)
@@ -58,6 +80,7 @@ class Job:
 
         given = inputs.read(traces.model, self._adapted.x)
         self._given = replace(given, all_data=self._adapted.all_data, columns=self._adapted.columns)
+        self._input_names = inputs.names_in_model(traces.model, given)
         self._last_step = self.question.objective if isinstance(self.question.objective, LastStep) else None
         self.with_last_step: WithLastStep | None = None
         if self._last_step:
@@ -116,6 +139,10 @@ class Job:
         batches = self._batches()
         # The engine's accounts are totals of a batch, so each sample goes alone.
         return ledger_of(batches, self._run(batches, Extras(self.question.layers, audit=True), size=1))
+
+    def layouts_in_graph(self) -> dict[str, Layout | None]:
+        """Return what the graph tells of each input's layout, under the keys of `nest.named`."""
+        return dict(zip(nest.named(self._given.structure), self.program.layouts, strict=True))
 
     def position(self) -> tuple[np.ndarray, ...]:
         """Return each sample's index along each axis between batch and class, with padding neither counted nor met."""
@@ -196,6 +223,7 @@ class Job:
             head=self.program.meaning.head,
             base=result.base,
             target_names=self.vocabulary.names_of(result.target) if self.vocabulary else None,
+            output_name=self._output_name(result.target),
             _against=self._measured_from(),
             _asked=Asked(
                 self.question.output, self._last_step or batches.question.objective, self._adapted.is_preprocessed
@@ -204,8 +232,22 @@ class Job:
         if self._found:
             explanation = detections.attached(explanation, self._found.detections)
         if self.program.cuts and len(self.inputs.arrays) == 1:
-            return tokens.with_words(self.program, self._given, self.inputs, explanation)
-        return self._adapted.restore(explanation)
+            explanation = tokens.with_words(self.program, self._given, self.inputs, explanation)
+        else:
+            explanation = self._adapted.restore(explanation)
+        return layouts.with_layouts(
+            explanation, self.program.layouts, self._input_names, self._adapted.labels, self._feature_names
+        )
+
+    def _output_name(self, target: np.ndarray) -> str:
+        """Return the words for the chosen output, and for a question that is about no one class."""
+        parts = []
+        if self.question.output is not None:
+            parts.append(f"output {self.question.output!r}")
+        if (target < 0).all():
+            class_name = type(unplaced(self.question.objective)).__name__
+            parts.append(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", class_name).lower())
+        return ", ".join(parts)
 
     def _measured_from(self) -> str:
         """Return `Explanation._against`, which says what a signal's frequencies would have to be measured from."""

@@ -26,6 +26,7 @@ from lrp._io.store.maps import Maps, load
 
 if TYPE_CHECKING:
     from lrp._explain.keywords import Position, Target
+    from lrp._explain.layouts import FeatureNames
     from lrp._explain.rule_tables import Rules
     from lrp._export.analyzers import Model
 
@@ -48,6 +49,8 @@ def export(
     background: object = None,
     layers: str | Sequence[str] | None = None,
     labels: ArrayLike | os.PathLike | None = None,
+    feature_names: FeatureNames | None = None,
+    kind: str | None = None,
     batch_size: int | None = None,
     format: str = "zarr",
     overwrite: bool = False,
@@ -89,6 +92,8 @@ def export(
         layers: store the relevance of these layers' channels too. "auto" is the last layer that has positions.
         labels: each sample's true class, the path of a file of those, "folders" for the folders of the files, or
             "dataset" for the classes that a data set yields as (x, y).
+        feature_names: as for `Analyzer`. By default a DataFrame, an xarray or a table's header brings its own.
+        kind: overrules the layout that is stored, and so the pictures, as in `lrp.plot.heatmap`.
         format: "zarr", or a file for each sample: "npy", "png" or "nifti".
         overwrite: replace an earlier export instead of resuming it.
         keep_inputs: store the inputs beside the maps, in the Zarr format.
@@ -122,6 +127,8 @@ def export(
         rules=rules,
         top=top,
         labels=labels,
+        feature_names=feature_names,
+        kind=kind,
         format=format,
         overwrite=overwrite,
         keep_inputs=keep_inputs,

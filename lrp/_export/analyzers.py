@@ -23,10 +23,14 @@ def analyzer_for(model: Model, options: ExportOptions) -> Analyzer:
     if isinstance(model, str | os.PathLike):
         model = load_model(model, weights=options.weights, custom_objects=options.custom_objects, trust=options.trust)
     if not isinstance(model, Analyzer):
-        return Analyzer(model, _rules(options), head=options.head)
+        return Analyzer(model, _rules(options), head=options.head, feature_names=options.feature_names)
     if options.rules is not None:
         raise Error("An analyzer has its rules already. Pass the model with rules, or the analyzer alone.")
-    return model
+    if options.feature_names is None:
+        return model
+    with_names = options_of(model)
+    with_names["feature_names"] = options.feature_names
+    return Analyzer(model.model, **with_names)
 
 
 def wants_own_preprocessor(analyzer: Analyzer, options: ExportOptions) -> bool | None:

@@ -15,11 +15,12 @@ from lrp._base.version import __version__
 from lrp._explain import inspection
 from lrp._explain.job import Job
 from lrp._explain.objective_digest import ObjectiveDigest, digest_of_objective
+from lrp._export.layouts import layouts_to_store
 from lrp._export.options import ExportOptions, Keywords
 from lrp._export.pipeline import Pipeline
 from lrp._io.samples.collection import Samples
 from lrp._io.samples.labels import DATASET
-from lrp._io.store.attributes import FORMAT_VERSION, Attributes, ObjectiveRecord, RuleFile
+from lrp._io.store.attributes import FORMAT_VERSION, Attributes, ObjectiveRecord, RuleFile, record_of
 from lrp.rules._json import to_json
 from lrp.targets._classes import Class
 from lrp.targets._last_step import FunctionOfOutputs
@@ -32,6 +33,7 @@ def describe(samples: Samples, pipeline: Pipeline, keywords: Keywords, options: 
     explainer = pipeline.explainer
     model = explainer.analyzer.model
     job = pipeline.example_job()
+    layouts = layouts_to_store(samples, pipeline, options.kind)
     extra_arrays = list(pipeline.example.extras)
     if explainer.labels.are_kept:
         extra_arrays += ["label", "predicted", "confidence"]
@@ -48,6 +50,9 @@ def describe(samples: Samples, pipeline: Pipeline, keywords: Keywords, options: 
         "head": pipeline.example.head,
         "classes": inspection.class_count(job),
         "features": features_of(samples, pipeline),
+        "layouts": {name: record_of(layout) for name, layout in layouts.items()},
+        "kind": options.kind,
+        "output_name": pipeline.example.output_name,
         "extra_arrays": extra_arrays,
         "layers": list(explainer.question.layers),
         "class_names": explainer.labels.names,

@@ -82,10 +82,12 @@ def draw_heatmaps(
         caller.start_tensorflow()
         require_tensorflow()
         from lrp._export.description import features_of
+        from lrp._export.layouts import layouts_to_store
         from lrp._export.prepare import prepare
 
         samples, pipeline, _ = prepare(model, inputs, options, caller.say)
-        writer = FileWriter(location, "figure", len(samples.specs) > 1, features_of(samples, pipeline))
+        layouts = layouts_to_store(samples, pipeline, options.kind)
+        writer = FileWriter(location, "figure", len(samples.specs) > 1, features_of(samples, pipeline), layouts)
         writer.check(pipeline.example)
         with closing(writer.write_all(pipeline.explain(pipeline.ranges(samples)))) as written:
             for sample in (sample for batches in written for batch in batches for sample in batch.split(1)):

@@ -16,7 +16,7 @@ from lrp._export.classes import Labels
 from lrp._io.batch import Arrays, Batch
 from lrp._io.messages import reason
 from lrp._io.store import boxes, texts
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout
 
 _with_our_errors = explained("Explaining the samples", "Check that the model runs on them.")
 
@@ -102,6 +102,8 @@ class Explainer:
     def _with_maps(self, batch: Batch, explanation: Explanation) -> Batch:
         maps = Arrays()
         nest.apply(maps.__setitem__, self.structure, explanation.relevance)
+        layouts: dict[str, Layout] = {}
+        nest.apply(layouts.__setitem__, self.structure, explanation.layout)
         for name, x in batch.inputs.items():
             # Texts differ in length, so their maps go with their tokens, and each text as a whole gets the sum.
             if x.dtype == object and x.size == len(x) and explanation.features is None:
@@ -116,6 +118,8 @@ class Explainer:
             detection=batch.detection if explanation.detection is None else boxes.pack(explanation.detection),
             head=explanation.head,
             features=explanation.features,
+            layouts=layouts,
+            output_name=explanation.output_name,
         )
 
 

@@ -21,8 +21,10 @@ from lrp._io.samples.labels import DATASET, FOLDERS
 from lrp._io.samples.masked import hides_values
 from lrp._io.samples.preprocessing import check_name
 from lrp._io.samples.spec import Hints
+from lrp._results.layout import checked_kind
 
 if TYPE_CHECKING:
+    from lrp._explain.layouts import FeatureNames
     from lrp._explain.rule_tables import Rules
 
 Keywords = Mapping[str, Any]  # those of `Analyzer.explain`, which `Question.of` checks
@@ -60,6 +62,7 @@ class ExportOptions:
     # The model
     rules: Rules | os.PathLike | None = None
     head: str | None = None
+    feature_names: FeatureNames | None = None
     weights: str | None = None
     custom_objects: CustomObjects = None
     trust: bool = False
@@ -76,6 +79,7 @@ class ExportOptions:
 
     # The output
     format: str = "zarr"
+    kind: str | None = None
     overwrite: bool = False
     keep_inputs: bool = True
 
@@ -89,6 +93,8 @@ class ExportOptions:
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
             raise Error(f"There is no format {self.format!r}. Choose {', '.join(FORMATS)}.")
+        if self.kind is not None:
+            checked_kind(self.kind)
         self._check_model()
         self._check_inputs()
         self._check_question()

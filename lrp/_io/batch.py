@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from lrp._base.nest import Nest
+from lrp._results import Layout
 
 PATIENCE = 1.0  # the seconds that a finished sample waits for others, to be handed on with them
 
@@ -49,6 +50,8 @@ class Batch:
     channels: Arrays = field(default_factory=dict)  # by the name of a layer
     head: str | None = None
     features: Sequence[str] | None = None  # the vocabulary, where the maps are those of a bag of words
+    layouts: dict[str, Layout] = field(default_factory=dict)  # by the name of the model's input
+    output_name: str = ""
 
     @classmethod
     def of(cls, index: Iterable[int], source: Iterable[str], error: str | Sequence[str] = "") -> Batch:

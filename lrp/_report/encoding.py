@@ -21,6 +21,7 @@ from lrp.plot._panels import panels_of_sample
 from lrp.plot._picture import SamplePicture
 from lrp.plot._signal import MAX_TRACES, SignalPicture
 from lrp.plot._text import TextPicture
+from lrp.plot._video import VideoPicture, strongest_frames
 from lrp.plot._volume import VolumePicture
 
 EncodedInput = dict[str, object]  # the picture of one input; its "kind" tells the script how to draw it
@@ -67,6 +68,8 @@ class PictureEncoder:
                 encoded |= self._encode_image(picture, crop)
             case VolumePicture():
                 encoded |= self._encode_volume(picture)
+            case VideoPicture():
+                encoded |= self._encode_video(picture)
             case SignalPicture():
                 encoded |= self._encode_signal(picture, names)
             case TextPicture():
@@ -88,6 +91,14 @@ class PictureEncoder:
             relevance = _scaled_down(volume.upright(volume_slice.of(volume.relevance)), self.max_side)
             anatomy = None if volume.anatomy is None else volume.upright(volume_slice.of(volume.anatomy))
             planes.append(_encode_plane(relevance, volume.limit, anatomy) | {"caption": volume_slice.caption})
+        return {"planes": planes}
+
+    def _encode_video(self, video: VideoPicture) -> EncodedInput:
+        planes = []
+        for frame in strongest_frames(video.strengths, count=3):
+            relevance = _scaled_down(video.relevance[frame], self.max_side)
+            grey = None if video.greys is None else video.greys[frame]
+            planes.append(_encode_plane(relevance, video.limit, grey) | {"caption": f"frame {frame}"})
         return {"planes": planes}
 
     def _encode_signal(self, signal: SignalPicture, names: list[str]) -> EncodedInput:

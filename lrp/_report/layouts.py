@@ -8,9 +8,10 @@ from lrp.plot._image import ImagePicture
 from lrp.plot._picture import SamplePicture
 from lrp.plot._signal import SignalPicture
 from lrp.plot._text import TextPicture
+from lrp.plot._video import VideoPicture
 from lrp.plot._volume import VolumePicture
 
-Kind = Literal["image", "volume", "signal", "table", "text"]
+Kind = Literal["image", "volume", "video", "signal", "table", "text"]
 
 
 class KindAndNames(NamedTuple):
@@ -27,6 +28,8 @@ def kind_and_names(picture: SamplePicture) -> KindAndNames:
             return KindAndNames("image", [])
         case VolumePicture():
             return KindAndNames("volume", [])
+        case VideoPicture():
+            return KindAndNames("video", [])
         case SignalPicture():
             # The page keeps the word "channel" for the channels of a layer.
             numbered = [f"variable {index}" for index in range(picture.channels)] if picture.channels > 1 else []

@@ -1,8 +1,9 @@
 """What an analyzer returns, as plain data that needs no TensorFlow."""
 
 from lrp._results.asked import Asked
-from lrp._results.explanation import Explanation, Span, asked_of, for_one_target
+from lrp._results.explanation import Explanation, Span, asked_of, for_one_target, layouts_of
 from lrp._results.generation import Generation
+from lrp._results.layout import Layout
 from lrp._results.ledger import Ledger, Row
 from lrp._results.similarity import Parts, Similarity, parts_of
 
@@ -10,6 +11,7 @@ __all__ = [
     "Asked",
     "Explanation",
     "Generation",
+    "Layout",
     "Ledger",
     "Parts",
     "Row",
@@ -17,5 +19,6 @@ __all__ = [
     "Span",
     "asked_of",
     "for_one_target",
+    "layouts_of",
     "parts_of",
 ]

@@ -15,11 +15,15 @@ from lrp._base.nest import Nest
 from lrp._results.asked import Asked
 from lrp._results.detections import Detections
 from lrp._results.fourier import difference, spectrum, time_first
-from lrp._results.tables import as_table, is_column, optional
+from lrp._results.labelled import as_data_array, frame_by_step
+from lrp._results.layout import Layout, guess_layout, layout_of_kind
+from lrp._results.shapes import axes_longer_than_one
+from lrp._results.tables import Table, as_table, is_column, optional
 
 if TYPE_CHECKING:
     import pandas
     import shap
+    import xarray
     from matplotlib.figure import Figure
 
 
@@ -50,6 +54,8 @@ class Explanation:
         frequencies, times: after `in_frequency`, each bin in hertz, and the middle of each window in seconds.
         target_names: for a language model, the text of each sample's explained token.
         detection: for `lrp.targets.detection`, each sample's `box`, `corners` and `confidence`, and if it was `found`.
+        layout: a `Layout` for each input, in the structure of `relevance`. With None, they are guessed from the shapes.
+        output_name: what is explained, where `target` does not tell: one of several outputs, or a kind of question.
     """
 
     relevance: Nest
@@ -70,6 +76,8 @@ class Explanation:
     _spans: Sequence[Sequence[Span]] | None = None  # which tokens make each word
     _against: str = ""  # "background", or "mean" where the model shifts its input; then R / x is no weight
     _asked: Asked | None = None  # unknown for maps that were stored or made by another tool
+    layout: Nest = None
+    output_name: str = ""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -111,10 +119,31 @@ class Explanation:
             raise ValueError("The columns are separate arrays, and cannot be joined without a copy.")
         return np.asarray(as_table(self.relevance, None, None).relevance, dtype)
 
-    def to_frame(self) -> pandas.DataFrame:
-        """Return the relevance of a table as samples by features, with the index of the DataFrame that went in."""
-        table = as_table(self.relevance, None, self.features)
+    def to_frame(self, input: str | int | None = None) -> pandas.DataFrame:
+        """Return the relevance with a column for each feature, and the index of the DataFrame that went in.
+
+        A table has a row for each sample. A signal or a sequence of letters has one for each sample and step.
+        `input` is the name or index of one among several inputs.
+        """
+        chosen = self if input is None else of_input(self, input)
+        maps = nest.named(chosen.relevance)
+        layouts = layouts_of(chosen)
+        if any(layout.has_steps_and_channels(np.shape(maps[key])[1:]) for key, layout in layouts.items()):
+            key = _key_of_signal(chosen, None)
+            return frame_by_step(np.asarray(maps[key]), layouts[key], self.index, self.frequencies)
+        table = table_of(replace(chosen, inputs=None))
         return optional("pandas").DataFrame(table.relevance, index=self.index, columns=table.names)
+
+    def to_xarray(self, input: str | int | None = None) -> xarray.DataArray:
+        """Return the relevance of one input, with its axes named as in its layout and the channels last.
+
+        `input` is the name or index of one among several inputs.
+        """
+        chosen = of_input(self, _key_of_signal(self, input))
+        (layout,) = layouts_of(chosen).values()
+        coordinates = {"sample": self.index, "frequency": self.frequencies, "time": self.times}
+        array = as_data_array(np.asarray(chosen.relevance), layout, coordinates)
+        return array.assign_coords(score=("sample", self.score), target=("sample", self.target))
 
     def to_shap(self) -> shap.Explanation:
         """Return a table's explanation for SHAP's plots, which take `base_values` plus the values to be the score.
@@ -123,7 +152,7 @@ class Explanation:
         plots read all rows as being about one output, so a binary model's rows of both classes all speak for class 1.
         """
         common = for_one_target(self)
-        table = as_table(common.relevance, common.inputs, common.features)
+        table = table_of(common)
         base = common.score - table.relevance.sum(1) if common.base is None else common.base
         return optional("shap").Explanation(
             table.relevance, base_values=base, data=table.values, feature_names=list(map(str, table.names))
@@ -147,7 +176,7 @@ class Explanation:
             sampling_rate: in hertz.
             window: the number of steps in each of the windows, which do not overlap.
             baseline: the one given to `explain`, or else the mean that the model itself subtracts from the signal.
-            channel_axis: counted without the batch axis; by default the last.
+            channel_axis: counted without the batch axis; by default where the model reads them, or else the last.
             input: the name or index of the signal, where several inputs have relevance.
         """
         if self.frequencies is not None or self.tokens is not None:
@@ -165,13 +194,22 @@ class Explanation:
                 "Pass the same `baseline` here. For a background, explain against each row and average the spectra."
             )
         maps = nest.named(self.relevance)
-        name = _name_of_signal(maps, input)
-        signal = difference(np.asarray(nest.named(self.inputs)[name]), 0 if baseline is None else baseline)
+        key = _key_of_signal(self, input)
+        relevance = np.asarray(maps[key])
+        signal = difference(np.asarray(nest.named(self.inputs)[key]), 0 if baseline is None else baseline)
+        layout = layouts_of(self)[key]
+        known = _known_signal_layout(layout, signal.shape[1:], channel_axis)
+        if known is not None:
+            relevance = known.arranged(relevance)
+            signal = known.arranged(signal)
+            channel_axis = -1
         if self.rules:
             from lrp.rules._frequencies import check_rules  # only now, since the rules need TensorFlow
 
             check_rules(self.rules, time_first(signal, channel_axis), is_only_input=len(maps) == 1)
-        found = spectrum(np.asarray(maps[name]), signal, sampling_rate, window, channel_axis)
+        found = spectrum(relevance, signal, sampling_rate, window, channel_axis)
+        in_frequency = _frequency_layout(found.relevance.shape[1:], has_times=window is not None)
+        names = layout.feature_names if layout.kind == "signal" else None
         return replace(
             self,
             relevance=found.relevance,
@@ -179,6 +217,7 @@ class Explanation:
             features=None,
             frequencies=found.frequencies,
             times=found.times,
+            layout=replace(in_frequency, name=layout.name, feature_names=names),
         )
 
     def words(self) -> list[list[tuple[str, float]]]:
@@ -189,7 +228,7 @@ class Explanation:
         return [[(word, float(row[start:stop].sum())) for word, start, stop in spans] for spans, row in pairs]
 
     def plot(self, **options: object) -> Figure:
-        """Draw the samples with the picture that fits their shape. `lrp.plot.heatmap` lists the options."""
+        """Draw the samples with the picture that fits their layout. `lrp.plot.heatmap` lists the options."""
         from lrp.plot._show import heatmap
 
         return heatmap(self, **options)
@@ -205,16 +244,95 @@ class Explanation:
             return f"Explanation(relevance of shape {shapes}, target={self.target}, score={self.score})"
 
 
-def _name_of_signal(maps: Mapping[str, np.ndarray], chosen: str | int | None) -> str:
-    """Return the name of the input that was chosen, or else of the only one that has relevance."""
-    if chosen is None:
-        names = [name for name in maps if len(maps) == 1 or np.any(maps[name])]
-    else:
-        names = [str(chosen)]
-    if len(names) != 1 or names[0] not in maps:
-        fix = "Leave out `input`" if len(maps) == 1 else f"Pass one of {', '.join(maps)} as `input`"
-        raise Error(f"It is not clear which input is the signal. {fix}.")
-    return names[0]
+def layouts_of(explanation: Explanation) -> dict[str, Layout]:
+    """Return the layout of each input, under the keys of `nest.named`.
+
+    It is guessed where the explanation has none that fits, as after a user has summed over an axis.
+    """
+    carried = nest.named(explanation.layout)
+    maps = nest.named(explanation.relevance)
+    values = nest.named(explanation.inputs)
+    layouts = {}
+    for key, relevance in maps.items():
+        shape = np.shape(relevance)[1:]
+        layout = carried.get(key)
+        name = "" if layout is None else layout.name
+        if explanation.tokens is not None:
+            layout = layout_of_kind("text", shape)
+        elif explanation.features is not None:
+            names = tuple(map(str, explanation.features)) if len(maps) == 1 else None
+            layout = replace(layout_of_kind("table", shape), feature_names=names)
+        elif layout is None or not layout.fits(shape):
+            if explanation.frequencies is None:
+                layout = guess_layout(shape, values.get(key))
+            else:
+                layout = _frequency_layout(shape, has_times=explanation.times is not None)
+        layouts[key] = replace(layout, name=name)
+    return layouts
+
+
+def key_of_input(layouts: Mapping[str, Layout], chosen: str | int, option: str = "input") -> str:
+    """Return the key of the input that the user has chosen, by that key or by its name in the model."""
+    if str(chosen) in layouts:
+        return str(chosen)
+    for key, layout in layouts.items():
+        if layout.name and layout.name == chosen:
+            return key
+    fix = f"Pass one of {_labels(layouts)}"
+    if len(layouts) == 1:
+        fix = (
+            "It has only one, so leave out `input`" if option == "input" else f"It has one, so pass {option} as a list"
+        )
+    raise Error(f"The explanation has no input {chosen!r}. {fix}.")
+
+
+def of_input(explanation: Explanation, chosen: str | int) -> Explanation:
+    """Return the explanation with only one of its inputs."""
+    layouts = layouts_of(explanation)
+    key = key_of_input(layouts, chosen)
+    return replace(
+        explanation,
+        relevance=nest.named(explanation.relevance)[key],
+        inputs=nest.named(explanation.inputs).get(key),
+        features=explanation.features if len(layouts) == 1 else None,
+        layout=layouts[key],
+    )
+
+
+def table_of(explanation: Explanation) -> Table:
+    """Return the columns of all inputs side by side, under their own names or else under those of their inputs."""
+    return as_table(explanation.relevance, explanation.inputs, explanation.features, layouts_of(explanation))
+
+
+def _labels(layouts: Mapping[str, Layout]) -> str:
+    return ", ".join(layout.label(key) for key, layout in layouts.items())
+
+
+def _key_of_signal(explanation: Explanation, chosen: str | int | None) -> str:
+    """Return the key of the input that was chosen, or else of the only one that has relevance."""
+    layouts = layouts_of(explanation)
+    if chosen is not None:
+        return key_of_input(layouts, chosen)
+    maps = nest.named(explanation.relevance)
+    keys = [key for key in maps if len(maps) == 1 or np.any(maps[key])]
+    if len(keys) != 1:
+        raise Error(f"It is not clear which input is meant. Pass one of {_labels(layouts)} as `input`.")
+    return keys[0]
+
+
+def _known_signal_layout(layout: Layout, shape: tuple[int, ...], channel_axis: int | None) -> Layout | None:
+    """Return the layout of a signal with channels, or None if that is left to the checks of its shape."""
+    if channel_axis is not None:
+        has_spare_axis = len(shape) > 2 >= len(axes_longer_than_one(shape))
+        return layout_of_kind("signal", shape, channel_axis) if has_spare_axis else None
+    is_known = layout.kind in ("signal", "sequence") and not layout.is_guessed
+    return layout if is_known and len(shape) > 1 else None
+
+
+def _frequency_layout(shape: tuple[int, ...], has_times: bool) -> Layout:
+    positions = ("time", "frequency") if has_times else ("frequency",)
+    channels = ("channel",) * (len(shape) - len(positions))
+    return Layout("spectrogram" if has_times else "spectrum", positions + channels)
 
 
 def asked_of(explanation: Explanation) -> Asked | None:

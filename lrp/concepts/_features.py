@@ -12,15 +12,14 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._io.store.channels import Channels
 from lrp._io.store.maps import Maps, load, pieces
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout
 from lrp.plot._inputs import InputMaps, inputs_of
-from lrp.plot._shapes import SPATIAL_AXES, channels_last, guess_kind
 
 MapsOrPath = Maps | str | os.PathLike
 
 _MAX_LENGTH = 256  # of a sample's vector
 _VALUES_AT_ONCE = 2**21
-_BINS = {"signal": 16, "image": 8, "volume": 6}  # of a coarsened map, along each axis of positions
+_BINS = {1: 16, 2: 8, 3: 6}  # of a coarsened map, along each of so many axes of positions
 
 
 def as_maps(maps: MapsOrPath) -> Maps:
@@ -53,14 +52,6 @@ def feature_vectors(maps: Maps, rows: np.ndarray, layer: str | None) -> np.ndarr
     if len({piece.shape[1] for piece in vectors}) > 1:
         raise Error("The maps differ too much in shape to be compared. Export them with layers=, and name that layer.")
     return np.concatenate(vectors, dtype="float32")
-
-
-def kind_of(batch: InputMaps) -> str:
-    """Guess whether an input is a "table", "text", "signal", "image" or "volume"."""
-    if batch.features is not None:
-        return "table"
-    are_ids = batch.values is not None and batch.values.dtype.kind == "i"
-    return guess_kind(batch.relevance.shape[1:], whole_numbers=are_ids)
 
 
 def _map_shares(maps: Maps, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -97,22 +88,23 @@ def _coarse_maps(explanation: Explanation) -> np.ndarray:
 
 
 def _coarse_input(batch: InputMaps) -> np.ndarray:
-    kind = kind_of(batch)
-    if kind == "text":
-        return _relevance_by_token(np.asarray(batch.values).astype(str).tolist(), batch.relevance)
-    relevance = batch.relevance if kind == "table" else _summed_in_bins(batch.relevance, kind)
+    if batch.layout.kind == "text" and batch.values is not None:
+        rows = (len(batch.relevance), -1)
+        return _relevance_by_token(batch.values.reshape(rows).astype(str).tolist(), batch.relevance.reshape(rows))
+    relevance = _summed_in_bins(batch.relevance, batch.layout) if batch.layout.has_positions else batch.relevance
     return relevance.reshape(len(relevance), -1)
 
 
-def _summed_in_bins(relevance: np.ndarray, kind: str) -> np.ndarray:
+def _summed_in_bins(relevance: np.ndarray, layout: Layout) -> np.ndarray:
     """Add up the relevance of signals, images or volumes in a few bins along each axis of positions."""
-    relevance = np.stack([channels_last(sample, kind) for sample in relevance])
-    for axis in range(1, 1 + SPATIAL_AXES[kind]):
+    relevance = layout.arranged(relevance)
+    axis_count = len(layout.position_axes)
+    for axis in range(1, 1 + axis_count):
         length = relevance.shape[axis]
-        bins = min(length, _BINS[kind])
+        bins = min(length, _BINS[axis_count])
         bin_starts = np.arange(bins) * length // bins
         relevance = np.add.reduceat(relevance, bin_starts, axis)
-    if kind == "signal":  # which sensor matters, but not which colour
+    if axis_count == 1:  # which sensor or letter matters, but not which colour
         return relevance
     return relevance.sum(-1)
 

@@ -11,7 +11,7 @@ import numpy as np
 from lrp._base.errors import Error
 from lrp._io.store.maps import Maps
 from lrp.concepts._clustering import Clustering, cluster_vectors, one_thread
-from lrp.concepts._features import MapsOrPath, as_maps, feature_vectors, kind_of
+from lrp.concepts._features import MapsOrPath, as_maps, feature_vectors
 from lrp.plot import grid
 from lrp.plot._inputs import inputs_of
 
@@ -48,7 +48,7 @@ class Strategies:
         examples_per_strategy = self._examples.shape[1]
         kinds = ["text"]
         if examples.tokens is None:
-            kinds = [kind_of(batch) for batch in inputs_of(examples, join_columns=True).values()]
+            kinds = [batch.layout.kind for batch in inputs_of(examples, join_columns=True).values()]
 
         headings = self._headings()
         if len(kinds) > 1:  # there is a block of rows for each input, so one heading names all strategies

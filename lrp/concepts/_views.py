@@ -16,10 +16,10 @@ from lrp._io.models import load_model
 from lrp._io.store import texts
 from lrp._io.store.maps import Maps, model_inputs
 from lrp._results import Explanation
-from lrp.concepts._features import MapsOrPath, as_maps, channel_shares, channels_of, kind_of
+from lrp._results.layout import layout_along
+from lrp.concepts._features import MapsOrPath, as_maps, channel_shares, channels_of
 from lrp.concepts._ranking import top_samples
 from lrp.plot._inputs import inputs_of
-from lrp.plot._shapes import SPATIAL_AXES, channels_last
 
 if TYPE_CHECKING:
     import keras
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
     ModelOrPath: TypeAlias = keras.Model | Analyzer | str | os.PathLike
 
-_CROPPED_KINDS = ("signal", "image", "volume")
 _REPEATED_OPTIONS = ("contrast", "output", "position", "region", "baseline", "background")  # of the export
 _DIGEST_PREFIX = "sha256:"  # an export keeps only such a digest of an option that is an array
 
@@ -51,17 +50,21 @@ def concept_examples(
     if not any(boxes):
         return explanation, {"title": titles}
 
-    kind = kind_of(batch)
-    relevance = [channels_last(sample, kind) for sample in batch.relevance]
-    inputs = [channels_last(sample, kind) for sample in np.asarray(batch.values)]
+    relevance = list(batch.layout.arranged(batch.relevance))
+    inputs = list(batch.layout.arranged(np.asarray(batch.values)))
     windows = _windows_of_one_size(boxes, lengths=relevance[0].shape[:-1])
     for index, window in enumerate(windows):
         relevance[index] = relevance[index][window]
         inputs[index] = inputs[index][window]
         corner = ", ".join(str(side.start) for side in window)
         titles[index] += f"\ncropped at {corner}"
-    cropped = replace(explanation, relevance=np.stack(relevance), inputs=np.stack(inputs))
-    return cropped, {"title": titles, "kind": kind, "channel_axis": -1}
+    rank = relevance[0].ndim
+    layout = replace(batch.layout, axes=layout_along(batch.layout.kind, range(rank - 1), rank).axes)
+    cropped = replace(explanation, relevance=np.stack(relevance), inputs=np.stack(inputs), layout=layout)
+    options: dict[str, object] = {"title": titles}
+    if layout.kind == "signal":
+        options["lags"] = False  # a crop does not end now
+    return cropped, options
 
 
 def _windows_of_one_size(boxes: list[tuple[slice, ...]], lengths: Sequence[int]) -> list[tuple[slice, ...]]:
@@ -90,13 +93,10 @@ def relevant_box(sample: Explanation) -> tuple[slice, ...]:
     The result has a slice for each axis of positions. It is empty for a table, a text or several inputs.
     """
     batch, *other_inputs = inputs_of(sample, join_columns=True).values()
-    if other_inputs or sample.tokens is not None:
+    if other_inputs or not batch.layout.has_positions:
         return ()
-    kind = kind_of(batch)
-    if kind not in _CROPPED_KINDS:
-        return ()
-    energy = channels_last(batch.relevance[0], kind).sum(-1, dtype="float64") ** 2
-    return tuple(_relevant_range(energy, axis) for axis in range(SPATIAL_AXES[kind]))
+    energy = batch.layout.arranged(batch.relevance)[0].sum(-1, dtype="float64") ** 2
+    return tuple(_relevant_range(energy, axis) for axis in range(energy.ndim))
 
 
 def _relevant_range(energy: np.ndarray, axis: int) -> slice:

@@ -9,10 +9,13 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.options import checked_axis
-from lrp._results import Explanation
-from lrp.plot._shapes import SPATIAL_AXES, guess_channel_axis, guess_kind
+from lrp._results import Explanation, Layout, layouts_of
+from lrp._results.explanation import key_of_input
+from lrp._results.layout import POSITIONS
+from lrp._results.shapes import guess_channel_axis, guess_kind
 
 InputName = str | int | None
+ChannelAxes = tuple[int, ...]  # of a sample; electrodes that are laid out for a 2D convolution have two
 ModelOrFunction = Callable[..., Nest]  # a Keras model, or a function from a batch to its outputs
 
 
@@ -37,6 +40,8 @@ def checked_batch(x: Nest, name: str = "x") -> Nest:
 def one_map(relevance: Explanation | Nest, input: InputName) -> tuple[str, np.ndarray]:
     """Return the name and relevance of the chosen input, or else of the only one that has any."""
     if isinstance(relevance, Explanation):
+        if input is not None and "" not in nest.named(relevance.relevance):
+            input = key_of_input(layouts_of(relevance), input)
         relevance = relevance.relevance
     maps = nest.named(checked_batch(relevance, "relevance"))
     if list(maps) == [""]:
@@ -48,28 +53,45 @@ def one_map(relevance: Explanation | Nest, input: InputName) -> tuple[str, np.nd
     return names[0], maps[names[0]]
 
 
-def find_channels(shape: tuple[int, ...], channel_axis: int | None) -> int | None:
-    """Return the channel axis of a sample, if it has one. Only the last axis is ever guessed."""
+def known_layout(relevance: Explanation | Nest, name: str) -> Layout | None:
+    """Return the layout of the input that `one_map` has named, unless it would be a guess."""
+    if not isinstance(relevance, Explanation):
+        return None
+    layouts = layouts_of(relevance)
+    layout = layouts.get(name, layouts.get(""))
+    return None if layout is None or layout.is_guessed else layout
+
+
+def find_channels(shape: tuple[int, ...], channel_axis: int | None, layout: Layout | None) -> ChannelAxes:
+    """Return the channel axes of a sample: the user's, or else the layout's. Only the last axis is ever guessed."""
     if channel_axis is not None:
-        return checked_axis("channel_axis", channel_axis, shape)
+        return (checked_axis("channel_axis", channel_axis, shape),)
+    if layout is not None and layout.fits(shape):
+        return tuple(layout.channel_axes)
     if len(shape) > 1 and guess_channel_axis(shape) == 0:  # a wrong picture is plain to see; a wrong number is not
         raise Error(
             f"A sample of shape {shape} may have its channels first or last. "
             "Pass `channel_axis=0` or `channel_axis=-1`."
         )
-    has_channels = len(shape) > 4 or len(shape) > SPATIAL_AXES[guess_kind(shape)]
-    return len(shape) - 1 if has_channels else None
+    has_channels = len(shape) > max(1, len(POSITIONS.get(guess_kind(shape), ())))
+    return (len(shape) - 1,) if has_channels else ()
 
 
-def aligned(name: str, values: ArrayLike, shape: tuple[int, ...], channel_axis: int | None) -> np.ndarray:
-    """Give a mask or labels all the axes of a batch of `shape`. They may lack the batch axis and the channel axis."""
+def omissible_axes(shape: tuple[int, ...], channels: ChannelAxes) -> list[ChannelAxes]:
+    """Return the groups of a sample's axes that a mask or a patch may leave out.
+
+    They are none, all channels, or the one of length 1 that electrodes have for a 2D convolution.
+    """
+    spare = tuple(axis for axis in channels if shape[axis] == 1)
+    return list(dict.fromkeys([(), channels, spare]))
+
+
+def aligned(name: str, values: ArrayLike, shape: tuple[int, ...], channels: ChannelAxes) -> np.ndarray:
+    """Give a mask or labels all the axes of a batch of `shape`. They may lack the batch axis and the channels."""
     values = np.asarray(values)
-    channels = find_channels(shape[1:], channel_axis)
-    omissions: list[tuple[int, ...]] = [(), (0,)]
-    may_be_one = [0]
-    if channels is not None:
-        omissions += [(channels + 1,), (0, channels + 1)]
-        may_be_one.append(channels + 1)
+    omissions = [tuple(axis + 1 for axis in axes) for axes in omissible_axes(shape[1:], channels)]
+    omissions += [(0, *axes) for axes in omissions]
+    may_be_one = [0, *(axis + 1 for axis in channels)]
     fits = {}
     for omitted in omissions:
         if values.ndim + len(omitted) == len(shape):

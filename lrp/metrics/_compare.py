@@ -17,7 +17,7 @@ from lrp.metrics._arrays import InputName, ModelOrFunction, checked_batch, one_m
 from lrp.metrics._comparison import RANDOM_ORDER, Comparison
 from lrp.metrics._removal import Removal
 from lrp.metrics._similarity import cosine, pairwise
-from lrp.metrics._sums import mass_inside
+from lrp.metrics._sums import share_inside
 
 if TYPE_CHECKING:
     from lrp._explain.keywords import Position, Target
@@ -86,7 +86,7 @@ def compare(
 
     masses = {}
     if mask is not None:
-        masses = {name: mass_inside(values, mask, channel_axis=channel_axis) for name, values in maps.items()}
+        masses = {name: share_inside(values, mask, removal.channels) for name, values in maps.items()}
     has_other_classes = subject.is_about_a_class and readout.units > 1
     curves = {}
     similarities = {}
@@ -96,7 +96,7 @@ def compare(
             if has_other_classes and name in methods and not is_finished_map(methods[name]):
                 explain = map_maker(readout.held_fixed(subject), methods[name])
                 _, of_other_classes = one_map(explain(readout.other_classes()), input)
-                signed = pairwise(cosine, values, of_other_classes, channel_axis)
+                signed = pairwise(cosine, values, of_other_classes, removal.channels)
                 similarities[name] = np.abs(signed) if readout.units > 2 else signed
     return Comparison(explanations, curves, similarities, masses)
 

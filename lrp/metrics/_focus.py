@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.progress import progress_bar
-from lrp.metrics._arrays import ModelOrFunction, checked_batch, find_channels
-from lrp.metrics._sums import mass_inside
+from lrp._results import Layout
+from lrp.metrics._arrays import ModelOrFunction, checked_batch, find_channels, one_map
+from lrp.metrics._sums import share_inside
 
 
 def focus(
@@ -41,9 +42,9 @@ def focus(
     from lrp.metrics._subject import Subject
 
     images = checked_batch(x)
-    spatial_axes, channel_axes = _axes_of_images(images, channel_axis)
     subject = Subject(model, images, output=output, preprocess=preprocess, batch_size=batch_size)
     subject = subject.with_options_of([method])
+    spatial_axes, channel_axes = _axes_of_images(images, channel_axis, subject.layout_of(""))
     readout = Readout(subject, 0)
     if subject.head == "regression":
         raise Error("The model is a regression, and a mosaic needs classes. Use `randomisation` instead.")
@@ -58,14 +59,14 @@ def focus(
         maps = map_maker(subject, method)(classes_of_tiles[np.arange(len(mosaics)), runner_up])
         advance(1)
     mask = np.expand_dims(tile_of_pixel == runner_up[:, None, None], channel_axes)
-    return np.nan_to_num(mass_inside(maps, mask, channel_axis=channel_axis))
+    _, relevance = one_map(maps, input=None)
+    return np.nan_to_num(share_inside(relevance, mask, channels=tuple(axis - 1 for axis in channel_axes)))
 
 
-def _axes_of_images(images: Nest, channel_axis: int | None) -> tuple[list[int], list[int]]:
-    """Return a batch's axes of height and width, and a list with its channel axis, which may be empty."""
+def _axes_of_images(images: Nest, channel_axis: int | None, layout: Layout | None) -> tuple[list[int], list[int]]:
+    """Return a batch's axes of height and width, and those of its channels."""
     if isinstance(images, np.ndarray):
-        channels = find_channels(images.shape[1:], channel_axis)
-        channel_axes = [] if channels is None else [channels + 1]
+        channel_axes = [axis + 1 for axis in find_channels(images.shape[1:], channel_axis, layout)]
         spatial_axes = [axis for axis in range(1, images.ndim) if axis not in channel_axes]
         if len(spatial_axes) == 2 and min(images.shape[axis] for axis in spatial_axes) >= 2:
             return spatial_axes, channel_axes

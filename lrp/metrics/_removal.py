@@ -13,7 +13,7 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.options import checked_count
-from lrp.metrics._arrays import aligned, find_channels, summed_to, whole_labels
+from lrp.metrics._arrays import ChannelAxes, aligned, find_channels, omissible_axes, summed_to, whole_labels
 from lrp.metrics._curves import Curves
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Removal:
 
     Attributes:
         values: that input, for all samples.
+        channels: its axes of channels.
         work: the number of points that are computed for the curves of one map.
     """
 
@@ -61,10 +62,11 @@ class Removal:
         self.values = inputs[self._name]
         self._baseline = _baseline(baseline, self.values)
         shape = self.values.shape
+        self.channels = find_channels(shape[1:], channel_axis, subject.layout_of(self._name))
         if segments is None:
-            self._labels = aligned("patch", _patches(patch, shape[1:], channel_axis)[None], shape, channel_axis)
+            self._labels = aligned("patch", _patches(patch, shape[1:], self.channels)[None], shape, self.channels)
         elif patch is None:
-            self._labels = aligned("segments", whole_labels("segments", segments), shape, channel_axis)
+            self._labels = aligned("segments", whole_labels("segments", segments), shape, self.channels)
         else:
             raise Error("`segments` takes the place of `patch`. Pass only one of them.")
         if not isinstance(up_to, int | float | np.floating) or not 0 < up_to <= 1:
@@ -138,19 +140,18 @@ def _ranks(relevance: np.ndarray, labels: np.ndarray, row: int) -> tuple[np.ndar
     return ranks, len(sums)
 
 
-def _patches(patch: ArrayLike | None, shape: tuple[int, ...], channel_axis: int | None) -> np.ndarray:
+def _patches(patch: ArrayLike | None, shape: tuple[int, ...], channels: ChannelAxes) -> np.ndarray:
     """Return for each position of a sample the number of its patch."""
-    channels = find_channels(shape, channel_axis)
-    spatial = len(shape) - (channels is not None)
     if np.iterable(patch) and np.ndim(patch):
         sides = [checked_count("patch", side) for side in patch]
     else:
-        sides = [checked_count("patch", 1 if patch is None else patch)] * spatial
-    if channels is not None and len(sides) == spatial:
-        shape = (*shape[:channels], 1, *shape[channels + 1 :])
-        sides.insert(channels, 1)
-    if len(sides) != len(shape) or not shape:
+        sides = [checked_count("patch", 1 if patch is None else patch)] * (len(shape) - len(channels))
+    fitting = [axes for axes in omissible_axes(shape, channels) if len(sides) + len(axes) == len(shape)]
+    if not fitting or not shape:
         raise Error(f"`patch={patch!r}` does not fit samples of shape {shape}. Pass one side, or one for each axis.")
+    for axis in fitting[0]:  # a patch spans these
+        shape = (*shape[:axis], 1, *shape[axis + 1 :])
+        sides.insert(axis, 1)
     cells = [np.arange(length) // side for length, side in zip(shape, sides, strict=True)]
     return np.asarray(np.ravel_multi_index(np.ix_(*cells), [cell[-1] + 1 for cell in cells]))
 

@@ -13,7 +13,7 @@ from lrp._base.nest import Nest
 from lrp._base.options import checked_count
 from lrp._base.progress import progress_bar
 from lrp.metrics._arrays import InputName, ModelOrFunction, checked_batch
-from lrp.metrics._similarity import similarity
+from lrp.metrics._similarity import rank_similarity
 
 if TYPE_CHECKING:
     from lrp._explain.keywords import Position, Target
@@ -64,7 +64,7 @@ def class_sensitivity(
         advance(1)
         second = map_maker(other_subject, method)(other_classes)
         advance(1)
-    return similarity(first, second, channel_axis=channel_axis, input=input)
+    return rank_similarity(first, second, channel_axis, input, subject.layout_of)
 
 
 def randomisation(
@@ -123,7 +123,8 @@ def randomisation(
                 kernel.assign(random.permutation(values.ravel()).reshape(values.shape))
                 if count in counts:
                     name = kernel.path if kernel.path not in results else f"{kernel.path} ({count})"
-                    results[name] = similarity(first, explain(fixed_classes), channel_axis=channel_axis, input=input)
+                    shuffled = explain(fixed_classes)
+                    results[name] = rank_similarity(first, shuffled, channel_axis, input, subject.layout_of)
                     advance(1)
         finally:
             for kernel, values in originals:

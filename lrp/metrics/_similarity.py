@@ -6,8 +6,8 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
-from lrp._results import Explanation
-from lrp.metrics._arrays import InputName, find_channels, one_map
+from lrp._results import Explanation, Layout
+from lrp.metrics._arrays import ChannelAxes, InputName, find_channels, known_layout, one_map
 
 
 def similarity(
@@ -17,20 +17,29 @@ def similarity(
 
     Positions where both are exactly zero, such as padding, are left out. A constant map gives NaN.
     """
-    _, one = one_map(first, input)
-    _, other = one_map(second, input)
-    return pairwise(_rank_correlation, one, other, channel_axis)
+    return rank_similarity(first, second, channel_axis, input, layout_in_model=lambda name: None)
 
 
-def pairwise(measure: Callable[..., float], one: np.ndarray, other: np.ndarray, channel_axis: int | None) -> np.ndarray:
+def rank_similarity(
+    first: Explanation | Nest,
+    second: Explanation | Nest,
+    channel_axis: int | None,
+    input: InputName,
+    layout_in_model: Callable[[str], Layout | None],
+) -> np.ndarray:
+    """Return the `similarity` of two maps. If both are bare arrays, the model is asked for the input's layout."""
+    name, one = one_map(first, input)
+    other_name, other = one_map(second, input)
+    layout = known_layout(first, name) or known_layout(second, other_name) or layout_in_model(name)
+    return pairwise(_rank_correlation, one, other, find_channels(one.shape[1:], channel_axis, layout))
+
+
+def pairwise(measure: Callable[..., float], one: np.ndarray, other: np.ndarray, channels: ChannelAxes) -> np.ndarray:
     """Apply the measure to the two maps of each sample, with their channels summed."""
     if one.shape != other.shape:
         raise Error(f"The maps have shapes {one.shape} and {other.shape}. Pass maps of the same samples.")
-    channels = find_channels(one.shape[1:], channel_axis)
-    if channels is not None:
-        one = one.sum(channels + 1, dtype=float)
-        other = other.sum(channels + 1, dtype=float)
-    return np.array(list(map(measure, one, other)))
+    axes = tuple(axis + 1 for axis in channels)
+    return np.array(list(map(measure, one.sum(axes, dtype=float), other.sum(axes, dtype=float))))
 
 
 def cosine(first: np.ndarray, second: np.ndarray) -> float:

@@ -20,7 +20,7 @@ from lrp._explain import Analyzer, Question, job_of, options_of
 from lrp._explain.adapters.preprocessors import changes_numbers
 from lrp._explain.job import Job
 from lrp._explain.rule_tables import Rules
-from lrp._results import Explanation, asked_of
+from lrp._results import Explanation, Layout, asked_of, layouts_of
 from lrp.metrics._arrays import ModelOrFunction
 from lrp.metrics._forward import model_function
 from lrp.metrics._objectives import explained_objective, is_about_a_class, without_class
@@ -42,6 +42,7 @@ class Subject:
             apart from it, since the metrics choose and vary them.
         baseline: where integrated gradients start.
         explained_head: the head of the explanations, if there are any.
+        explained_layouts: the layouts that the explanations carry, by input.
         chosen_head, masks: the options `head` and `masks` of the user's analyzers.
     """
 
@@ -55,6 +56,7 @@ class Subject:
     explained_head: str | None = None
     chosen_head: str | None = None
     masks: Sequence[str] | None = None
+    explained_layouts: Mapping[str, Layout] | None = None
 
     @property
     def samples(self) -> int:
@@ -96,6 +98,14 @@ class Subject:
             return job_of(analyzer, self.x, Question.of(self.objective, output=self.output, batch_size=self.batch_size))
         except Error:  # if the arguments are at fault, running the model will say so
             return None
+
+    def layout_of(self, name: str) -> Layout | None:
+        """Return the layout of an input as the explanations or the model tell it, or None if neither does."""
+        layouts: Mapping[str, Layout | None] | None = self.explained_layouts
+        if layouts is None:
+            layouts = self.job.layouts_in_graph() if self.job else {}
+        layout = next(iter(layouts.values())) if len(layouts) == 1 else layouts.get(name)
+        return None if layout is None or layout.is_guessed else layout
 
     def analyzer_for_any_model(self, head: str | None) -> Analyzer:
         """Return an analyzer with rules under which relevance reaches every step, as a gradient does."""
@@ -170,6 +180,8 @@ def _with_options_of_explanation(subject: Subject, explanation: Explanation) -> 
             f"The explanation has {len(explanation)} samples and `x` has {subject.samples}. Pass the same ones."
         )
     subject = replace(subject, explained_head=_common_value("head", subject.explained_head, explanation.head))
+    if explanation.layout is not None:
+        subject = replace(subject, explained_layouts=layouts_of(explanation))
     asked = asked_of(explanation)
     if asked is None or not subject.is_keras:  # what a function of the user's does with the model is not known
         return subject

@@ -6,7 +6,16 @@ from numpy.typing import ArrayLike
 from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._results import Explanation
-from lrp.metrics._arrays import InputName, aligned, find_channels, one_map, summed_to, whole_labels
+from lrp.metrics._arrays import (
+    ChannelAxes,
+    InputName,
+    aligned,
+    find_channels,
+    known_layout,
+    one_map,
+    summed_to,
+    whole_labels,
+)
 
 
 def mass_inside(
@@ -26,8 +35,14 @@ def mass_inside(
         mask: booleans, for all samples or for each. If it has no channels, those of the relevance are summed first.
         absolute: count negative relevance too, by its size.
     """
-    _, maps = one_map(relevance, input)
-    masks = aligned("mask", mask, maps.shape, channel_axis)
+    name, maps = one_map(relevance, input)
+    channels = find_channels(maps.shape[1:], channel_axis, known_layout(relevance, name))
+    return share_inside(maps, mask, channels, absolute)
+
+
+def share_inside(maps: np.ndarray, mask: ArrayLike, channels: ChannelAxes, absolute: bool = False) -> np.ndarray:
+    """Return `mass_inside` of one input's maps, whose channels are known."""
+    masks = aligned("mask", mask, maps.shape, channels)
     if masks.dtype != bool and not np.isin(masks, (0, 1)).all():
         raise Error("`mask` has values other than 0 and 1. Make it boolean, as in `mask > 0`.")
     shares = np.full(len(maps), np.nan)
@@ -43,14 +58,17 @@ def sum_by_channel(
     relevance: Explanation | Nest, *, channel_axis: int | None = None, input: InputName = None
 ) -> np.ndarray:
     """Return the relevance of each channel, of shape (samples, channels). It also takes `explanation.layers[name]`."""
-    _, maps = one_map(relevance, input)
+    name, maps = one_map(relevance, input)
     shape = maps.shape[1:]
     if not shape:
         raise Error(f"Relevance of shape {maps.shape} has no channels. Keep the batch axis.")
+    layout = known_layout(relevance, name)
+    channels = find_channels(shape, channel_axis, layout)
     # Asking for channels says that there are some, also where a picture would guess a bare volume.
-    axis = find_channels(shape, channel_axis)
-    by_channel = np.moveaxis(maps, -1 if axis is None else axis + 1, 1)
-    return by_channel.sum(tuple(range(2, maps.ndim)), dtype=float)
+    if not channels and (layout is None or not layout.has_positions):
+        channels = (len(shape) - 1,)
+    positions = tuple(axis + 1 for axis in range(len(shape)) if axis not in channels)
+    return maps.sum(positions, dtype=float).reshape(len(maps), -1)
 
 
 def sum_by_label(
@@ -61,10 +79,11 @@ def sum_by_label(
     Args:
         labels: whole numbers, for all samples or for each, with or without channels.
     """
-    _, maps = one_map(relevance, input)
+    name, maps = one_map(relevance, input)
+    channels = find_channels(maps.shape[1:], channel_axis, known_layout(relevance, name))
     present = np.unique(whole_labels("labels", labels))
     sums = []
-    for values, own_labels in zip(maps, aligned("labels", labels, maps.shape, channel_axis), strict=True):
+    for values, own_labels in zip(maps, aligned("labels", labels, maps.shape, channels), strict=True):
         places = np.searchsorted(present, own_labels).ravel()
         sums.append(np.bincount(places, summed_to(values, own_labels.shape).ravel(), len(present)))
     return dict(zip(map(int, present), np.transpose(sums), strict=True))

@@ -4,6 +4,7 @@ A heatmap is made in three steps:
 
 1. `_panels` makes a panel of each input of each sample: a picture, a colour scale and a title.
 2. The picture draws itself in one Matplotlib axes. `_kinds` chooses its class: for an image, a signal, a text, ...
+   It goes by the input's `Layout`, which also says where the axes of time, space and channels lie.
 3. `_layout` arranges the panels in a figure.
 """
 

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_count
+from lrp._results.shapes import is_flat
 from lrp.plot._colours import ColourScale, robust_limit
 from lrp.plot._figure import label_bars
 from lrp.plot._labels import checked_names, printable, shortened, value_label
 from lrp.plot._picture import SampleMap, SamplePicture
-from lrp.plot._shapes import is_flat
 
 
 class BarPicture(SamplePicture):
@@ -37,7 +37,7 @@ class BarPicture(SamplePicture):
 
     def draw(self, ax: Axes, scale: ColourScale) -> None:
         ax.barh(range(len(self.values)), self.values, color=scale.sign_colours(self.values))
-        label_bars(ax, self.labels, "relevance")
+        label_bars(ax, self.labels, f"relevance: {scale.meaning}")
         left = -1.05 if (self.values < 0).any() else -0.02
         ax.set_xlim(left * scale.limit, 1.05 * scale.limit)
 
@@ -46,7 +46,7 @@ def _feature_labels(sample: SampleMap, feature_names: Sequence[str] | None) -> l
     """Return each feature's name, followed by its value if the inputs are known."""
     count = sample.relevance.size
     if feature_names is None:
-        feature_names = sample.features
+        feature_names = sample.layout.feature_names
     if feature_names is None:
         names = [f"feature {index}" for index in range(count)]
     else:

@@ -32,9 +32,9 @@ def add_relevance_bar(axes: list[Axes], scale: ColourScale, *, is_clipped: bool,
     if is_shared:
         rounded = float(f"{scale.limit:.2g}")  # so that 130 is not written as 1.3e+02
         tick_labels = [f"\N{MINUS SIGN}{rounded:g}", "0", f"+{rounded:g}"]
-        label = "relevance"
+        label = f"relevance: {scale.meaning}"
     else:
         tick_labels = ["against", "0", "for"]
-        label = "relevance, each map on its own scale"
+        label = f"{scale.meaning}; each map on its own scale"
     bar.set_ticks([-scale.limit, 0, scale.limit], labels=tick_labels)
     bar.set_label(label, labelpad=1)

@@ -34,6 +34,13 @@ class ColourScale:
         """Return the keywords with which Matplotlib's `imshow` and the like use this scale."""
         return {"cmap": self.cmap, "norm": Normalize(-self.limit, self.limit)}
 
+    @property
+    def meaning(self) -> str:
+        """Return the words that tell a reader what the colours mean."""
+        if self.cmap is RED_BLUE:
+            return "red speaks for, blue against"
+        return "positive speaks for, negative against"
+
     def colours(self, values: np.ndarray) -> np.ndarray:
         """Return the RGBA colour of each value."""
         return self.cmap(np.clip(values / self.limit, -1, 1) / 2 + 0.5)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_positive
+from lrp.plot._fitting import FittingLayout, wrapped_title
 
 SizeInInches = tuple[float, float]  # the width and the height
 Title = str | Sequence[str] | Literal[False] | None
@@ -108,6 +109,8 @@ class Canvas:
     def add_title(self, ax: Axes, default: str = "", pad: float | None = None) -> None:
         """Give a plot of one axes the user's title, or else the default."""
         (title,) = self.titles([default])
+        if self.ax is not None:  # in our own figures, the layout breaks what is too long
+            title = wrapped_title(title, inches=ax.bbox.width / ax.figure.dpi)
         if title:
             ax.set_title(title, pad=pad, **PLAIN_TEXT)
 
@@ -118,14 +121,14 @@ class Canvas:
         else:
             width, height = self.figsize
         if not self.use_pyplot:
-            return Figure((width, height), layout="constrained")
+            return Figure((width, height), layout=FittingLayout())
         if threading.current_thread() is not threading.main_thread():  # pyplot is not safe there
-            return _PaperFigure((width, height), layout="constrained")
+            return _PaperFigure((width, height), layout=FittingLayout())
         from matplotlib import pyplot
 
         while _saved_figures:
             pyplot.close(_saved_figures.pop())
-        return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_PyplotFigure)
+        return pyplot.figure(figsize=(width, height), layout=FittingLayout(), FigureClass=_PyplotFigure)
 
     def one_axes(self, natural_size: SizeInInches) -> Axes:
         """Return the user's axes, or else the only axes of a new figure."""

@@ -49,6 +49,7 @@ def html(
         for rows in panels_by_input:
             (panel,) = rows[index]
             paragraphs.append(_paragraph(panel))
+    paragraphs.append(f"<p><small>Relevance: {panel.scale.meaning}.</small></p>")
     return _Html("\n".join(paragraphs))
 
 

@@ -11,7 +11,6 @@ from lrp.plot._colours import ColourScale, robust_limit
 from lrp.plot._detection import draw_box
 from lrp.plot._input_colours import true_colours
 from lrp.plot._picture import SampleMap, SamplePicture
-from lrp.plot._shapes import channels_last
 
 
 class ImagePicture(SamplePicture):
@@ -24,13 +23,11 @@ class ImagePicture(SamplePicture):
         overlay: bool = False,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
-        channel_axis: int | None = None,
     ) -> None:
-        self.relevance = channels_last(sample.relevance, "image", channel_axis).sum(-1)
+        self.relevance = sample.relevance.sum(-1)
         self.colours = None  # of the input
         if sample.inputs is not None:
-            image = channels_last(sample.inputs, "image", channel_axis).astype(float)
-            self.colours = true_colours(image, mean, std)
+            self.colours = true_colours(sample.inputs.astype(float), mean, std)
         elif overlay:
             raise Error("An overlay needs the inputs, which this explanation does not hold. Leave out `overlay`.")
         self.sample = sample

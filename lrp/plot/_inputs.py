@@ -1,13 +1,12 @@
 """Split what the user wants drawn into the model's inputs, each of which gets a picture of its own."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout, layouts_of
 from lrp._results.tables import as_table, is_column
 
 
@@ -16,7 +15,7 @@ class InputMaps(NamedTuple):
 
     relevance: np.ndarray
     values: np.ndarray | None
-    features: Sequence[str] | None  # the names of a table's columns
+    layout: Layout
 
 
 def as_explanation(maps: Explanation | np.ndarray) -> Explanation:
@@ -36,34 +35,28 @@ def as_explanation(maps: Explanation | np.ndarray) -> Explanation:
 
 
 def inputs_of(explanation: Explanation, *, join_columns: bool) -> dict[str, InputMaps]:
-    """Return an explanation's inputs by name.
+    """Return an explanation's inputs, under the keys of `nest.named`.
 
     With `join_columns`, inputs of one column each are joined into a table, so that they share a chart and a scale.
     """
     maps = nest.named(explanation.relevance)
     values = None if explanation.inputs is None else nest.named(explanation.inputs)
+    layouts = layouts_of(explanation)
     inputs = {}
     for name, relevance in maps.items():
         inputs[name] = InputMaps(
             relevance=np.asarray(relevance),
             values=None if values is None else np.asarray(values[name]),
-            features=explanation.features if len(maps) == 1 else None,
+            layout=layouts[name],
         )
     columns = {name: relevance for name, relevance in maps.items() if is_column(relevance)}
     if not join_columns or len(columns) < 2:
         return inputs
 
     other_inputs = {name: inputs[name] for name in inputs if name not in columns}
-    table = as_table(columns, values, None if other_inputs else explanation.features)
-    joined = InputMaps(relevance=table.relevance, values=table.values, features=table.names)
+    table = as_table(columns, values, None if other_inputs else explanation.features, layouts)
+    joined = InputMaps(table.relevance, table.values, Layout("table", ("feature",), feature_names=tuple(table.names)))
     if not other_inputs:
         return {"": joined}
-    joined_name = ", ".join(columns) if len(columns) <= 3 else f"of {len(columns)} columns"
+    joined_name = ", ".join(table.names) if len(columns) <= 3 else f"of {len(columns)} columns"
     return other_inputs | {joined_name: joined}
-
-
-def has_strings(values: np.ndarray | None) -> bool:
-    """Tell whether any of an input's values is a string. A table may have strings beside numbers."""
-    if values is None or values.dtype.kind in "biuf":
-        return False
-    return any(isinstance(value, str | bytes) for value in values.flat)

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import TypeVar
 
 from lrp._base.errors import Error
+from lrp._results import Explanation
 
 HeadingKey = TypeVar("HeadingKey")  # a key of the user's dict, which heads a column or names a curve
 ClassNames = Sequence[str] | Mapping[int, str]
@@ -23,12 +24,31 @@ def target_name(target: int, head: str | None, class_names: ClassNames | None) -
         raise Error(f"`class_names` has no name for class {target}. Pass a list or dict of all classes.") from None
 
 
+def subject_of(explanation: Explanation, index: int, class_names: ClassNames | None) -> list[str]:
+    """Return the parts of a caption that say which output and which class one sample's map explains."""
+    parts = [explanation.output_name] if explanation.output_name else []
+    target = int(explanation.target[index])
+    if explanation.target_names and class_names is None:
+        parts.append(f"token {explanation.target_names[index]!r}")
+    elif target >= 0 and parts and explanation.head == "regression" and class_names is None:
+        parts.append(f"unit {target}")  # "output" is taken
+    elif target >= 0:
+        parts.append(target_name(target, explanation.head, class_names))
+    return parts
+
+
+def listed_names(names: object) -> list[str]:
+    """Return the value of an option as a list of names. A lone name needs no list."""
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [str(name) for name in listed]
+
+
 def checked_names(option: str, names: object, count: int) -> list[str]:
-    """Return the value of an option as a list of `count` names. A lone name needs no list."""
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    """Return the value of an option as a list of `count` names."""
+    listed = listed_names(names)
     if len(listed) != count:
         raise Error(f"`{option}` has {len(listed)} entries, but the sample has {count}. Pass one name for each.")
-    return [str(name) for name in listed]
+    return listed
 
 
 def value_label(value: object, digits: int) -> str:

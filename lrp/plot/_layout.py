@@ -1,29 +1,27 @@
 """Arrange panels in a figure, with their inputs beside them and a colour bar below."""
 
 import math
-import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
-from matplotlib.font_manager import FontProperties
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_count
 from lrp._results import Explanation
 from lrp.plot._colour_bar import COLOUR_BAR_HEIGHT, add_relevance_bar
 from lrp.plot._figure import PLAIN_TEXT, Canvas, SizeInInches, Title, figure_of, font_enlargement
+from lrp.plot._fitting import wrapped_title
 from lrp.plot._inputs import as_explanation
 from lrp.plot._labels import HeadingKey
 from lrp.plot._panels import Panel, PanelRows, make_panels
 
 _PAGE_WIDTH = 12  # inches; wider figures wrap, or shrink their panels
 _HEADING_LINE_HEIGHT = 0.25  # inches
+_NARROWEST_TITLE = 1.2  # inches
 
 
 def draw_maps(
@@ -60,12 +58,14 @@ def draw_maps(
 
     has_limit = options.get("limit") is not None
     grids = [_PanelGrid(rows, canvas, has_limit=has_limit) for rows in panels_by_input]
+    heading = "\n".join(heading_lines)
     if ax is None:
-        figure = _draw_in_new_figure(grids, canvas, heading_height=_HEADING_LINE_HEIGHT * len(heading_lines))
+        figure = _draw_in_new_figure(grids, canvas, heading)
     else:
         figure = _draw_in_user_axes(grids, ax)
-    if heading_lines:
-        figure.suptitle("\n".join(heading_lines), **PLAIN_TEXT)
+        heading = wrapped_title(heading, inches=figure.get_figwidth())
+    if heading:
+        figure.suptitle(heading, **PLAIN_TEXT)
     return figure
 
 
@@ -82,10 +82,11 @@ def _apply_user_titles(panels: list[Panel], canvas: Canvas) -> None:
         panel.title = title
 
 
-def _draw_in_new_figure(grids: list["_PanelGrid"], canvas: Canvas, heading_height: float) -> Figure:
-    """Draw the grids one below the other."""
+def _draw_in_new_figure(grids: list["_PanelGrid"], canvas: Canvas, heading: str) -> Figure:
+    """Draw the grids one below the other, with room above them for the heading."""
     width = max(grid.width for grid in grids)
     heights = [grid.height for grid in grids]
+    heading_height = _HEADING_LINE_HEIGHT * len(wrapped_title(heading, inches=width).splitlines())
     figure = canvas.new_figure((width, sum(heights) + heading_height))
     if len(grids) == 1:
         grids[0].fill(figure)
@@ -109,7 +110,7 @@ def _draw_in_user_axes(grids: list["_PanelGrid"], user_axes: object) -> Figure:
     for grid in grids:
         grid_axes = axes[start : start + len(grid.panels)]
         for ax, panel in zip(grid_axes, grid.panels, strict=True):
-            grid.draw_map(ax, panel)
+            _draw_map(ax, panel, title_width=max(ax.bbox.width / ax.figure.dpi, _NARROWEST_TITLE))
         grid.add_colour_bar(grid_axes)
         start += len(grid.panels)
     return figure_of(axes[0])
@@ -188,10 +189,10 @@ class _PanelGrid:
         shrink = np.clip(_PAGE_WIDTH / (panel_width * cells_per_line), 0.75, 1)
 
         if canvas.figsize is not None:
-            self.title_width = _title_characters(inches=canvas.figsize[0] / cells_per_line)
+            self.title_width = canvas.figsize[0] / cells_per_line
         else:
-            self.title_width = _title_characters(inches=panel_width * shrink * font_enlargement())
-        title_lines = max(self._wrapped(panel.title).count("\n") + 1 for panel in self.panels)
+            self.title_width = panel_width * shrink * font_enlargement()
+        title_lines = max(wrapped_title(panel.title, self.title_width).count("\n") + 1 for panel in self.panels)
 
         self.width = cells_per_line * (panel_width * shrink + 0.1)
         self.height = self.arrangement.lines * (panel_height * shrink + 0.15 + 0.2 * title_lines)
@@ -209,14 +210,10 @@ class _PanelGrid:
                 ax = figure.add_subplot(places[place])
                 axes.append(ax)
                 if cell.is_map:
-                    self.draw_map(ax, cell.panel)
+                    _draw_map(ax, cell.panel, self.title_width)
                 else:
                     self._draw_input(ax, cell.panel)
         self.add_colour_bar(axes)
-
-    def draw_map(self, ax: Axes, panel: Panel) -> None:
-        panel.picture.draw(ax, panel.scale)
-        ax.set_title(self._wrapped(panel.title), **PLAIN_TEXT)
 
     def add_colour_bar(self, axes: list[Axes]) -> None:
         if self.has_colour_bar:
@@ -230,14 +227,7 @@ class _PanelGrid:
         else:
             ax.set_axis_off()
 
-    def _wrapped(self, title: str) -> str:
-        """Break a title into lines as wide as a panel."""
-        glued = re.sub(r"\b(score|base|sum) ", "\\1\0", title)  # keeps a number on the line of its name
-        lines = [textwrap.fill(line, self.title_width) for line in glued.splitlines()]
-        return "\n".join(lines).replace("\0", " ")
 
-
-def _title_characters(inches: float) -> int:
-    """Return about how many characters of a title fit in this width."""
-    font_points = FontProperties(size=matplotlib.rcParams["axes.titlesize"]).get_size_in_points()
-    return max(1, int(125 * inches / font_points))
+def _draw_map(ax: Axes, panel: Panel, title_width: float) -> None:
+    panel.picture.draw(ax, panel.scale)
+    ax.set_title(wrapped_title(panel.title, title_width), **PLAIN_TEXT)

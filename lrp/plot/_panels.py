@@ -1,7 +1,7 @@
 """Turn explanations and the user's options into panels, which are pictures with a colour scale and a title."""
 
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ from matplotlib.colors import Colormap
 
 from lrp._base.errors import Error
 from lrp._base.options import checked_positive
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout
+from lrp._results.explanation import key_of_input
+from lrp._results.layout import has_strings
 from lrp.plot._colours import ColourScale, checked_colormap
 from lrp.plot._detection import detection_caption
-from lrp.plot._inputs import InputMaps, has_strings, inputs_of
-from lrp.plot._kinds import check_options, common_kind, guess_input_kind, make_picture
-from lrp.plot._labels import ClassNames, HeadingKey, target_name
+from lrp.plot._inputs import InputMaps, inputs_of
+from lrp.plot._kinds import choose_pictures, make_picture
+from lrp.plot._labels import ClassNames, HeadingKey, subject_of
 from lrp.plot._picture import SampleMap, SamplePicture
 
 
@@ -46,8 +48,7 @@ class _DrawnInput:
     """A _DrawnInput holds what all panels of one input have in common."""
 
     name: str
-    kind: str
-    features: Sequence[str] | None  # of the first column that has any; a bare array in a grid borrows them
+    layout: Layout
     differs_by_column: bool  # whether the explanations hold different values for this input
 
 
@@ -75,9 +76,8 @@ def make_panels(
     _check_same_shapes(list(explanations), columns)
 
     names = _names_to_draw(columns, input)
-    kind = common_kind(kind, list(explanations.values()), options, is_only_input=len(names) == 1)
-    drawn_inputs = [_drawn_input(name, columns, kind) for name in names]
-    check_options([drawn.kind for drawn in drawn_inputs], options)
+    layouts, options = choose_pictures([_best_known(name, columns) for name in names], kind, options)
+    drawn_inputs = [_drawn_input(name, layout, columns) for name, layout in zip(names, layouts, strict=True)]
     _check_tokens(drawn_inputs, options.get("tokens"))
 
     maker = _PanelMaker(
@@ -87,7 +87,6 @@ def make_panels(
         class_names=class_names,
         picture_options=options,
         has_several_inputs=len(names) > 1,
-        has_nonzero_target=any(explanation.target.any() for explanation in explanations.values()),
     )
     return [maker.rows(drawn, count) for drawn in drawn_inputs]
 
@@ -110,13 +109,13 @@ class _PanelMaker:
     class_names: ClassNames | None
     picture_options: Mapping[str, object]
     has_several_inputs: bool
-    has_nonzero_target: bool
 
     def rows(self, drawn: _DrawnInput, count: int) -> PanelRows:
         return [self._row(drawn, index) for index in range(count)]
 
     def _row(self, drawn: _DrawnInput, index: int) -> list[Panel]:
-        maps = [np.asarray(column.inputs[drawn.name].relevance[index], float) for column in self.columns]
+        batches = [column.inputs[drawn.name] for column in self.columns]
+        maps = [np.asarray(_sample_of(batch.relevance, index, drawn.layout), float) for batch in batches]
         if not np.isfinite(maps).all():
             raise Error(
                 f"The relevance of sample {index} has NaN or infinite values, which a picture would hide. "
@@ -124,13 +123,13 @@ class _PanelMaker:
             )
         focus = np.sum([_absolute_shares(relevance) for relevance in maps], axis=0)
         row = []
-        for column, relevance in zip(self.columns, maps, strict=True):
-            batch = column.inputs[drawn.name]
+        for column, batch, relevance in zip(self.columns, batches, maps, strict=True):
+            own_names = batch.layout.feature_names if batch.layout.kind == drawn.layout.kind == "table" else None
             sample = SampleMap(
                 relevance=relevance,
-                inputs=_drawable_values(batch, index, drawn.kind),
+                inputs=_drawable_values(batch, index, drawn.layout),
                 focus=focus,
-                features=drawn.features if batch.features is None else batch.features,
+                layout=replace(drawn.layout, feature_names=own_names or drawn.layout.feature_names),
                 explanation=column.explanation,
                 index=index,
             )
@@ -140,9 +139,9 @@ class _PanelMaker:
     def _panel(self, drawn: _DrawnInput, sample: SampleMap, heading: str) -> Panel:
         input_caption = ""
         if self.has_several_inputs:  # each input has its own colour scale, so say how much each holds
-            input_caption = f"input {drawn.name}, sum {sample.relevance.sum():.3g}"
+            input_caption = f"input {drawn.layout.label(drawn.name)}, sum {sample.relevance.sum():.3g}"
         title_lines = [heading, self._sample_caption(sample.explanation, sample.index), input_caption]
-        picture = make_picture(drawn.kind, sample, self.picture_options)
+        picture = make_picture(sample, self.picture_options)
         return Panel(
             picture=picture,
             scale=ColourScale(picture.limit if self.limit is None else self.limit, self.cmap),
@@ -155,15 +154,8 @@ class _PanelMaker:
         """Return a caption such as "target 3, score 2.5, base 0.1", with those parts that are known."""
         if explanation.detection is not None:
             return detection_caption(explanation, index, self.class_names)
-        target = int(explanation.target[index])
         score = float(explanation.score[index])
-        # A regression with one unit has no class, and its target is always 0.
-        has_classes = explanation.head != "regression" or self.class_names is not None or self.has_nonzero_target
-        parts = []
-        if explanation.target_names and self.class_names is None:
-            parts.append(f"token {explanation.target_names[index]!r}")
-        elif target >= 0 and has_classes:
-            parts.append(target_name(target, explanation.head, self.class_names))
+        parts = subject_of(explanation, index, self.class_names)
         if not np.isnan(score):
             parts.append(f"score {score:.3g}")
         if explanation.base is not None:
@@ -192,10 +184,7 @@ def _names_to_draw(columns: list[_GridColumn], chosen: str | int | None) -> list
     """Return the name of the chosen input, or else of all inputs but those without any relevance, such as masks."""
     names = list(columns[0].inputs)
     if chosen is not None:
-        if str(chosen) not in names:
-            fix = "It has only one, so leave out `input`" if names == [""] else f"Pass one of {', '.join(names)}"
-            raise Error(f"The explanation has no input {chosen!r}. {fix}.")
-        return [str(chosen)]
+        return [key_of_input({name: _best_known(name, columns).layout for name in names}, chosen)]
     if len(names) == 1:
         return names
     with_relevance = [name for name in names if _has_relevance(name, columns)]
@@ -206,21 +195,24 @@ def _has_relevance(name: str, columns: list[_GridColumn]) -> bool:
     return any(column.inputs[name].relevance.any() for column in columns)
 
 
-def _drawn_input(name: str, columns: list[_GridColumn], kind: str | None) -> _DrawnInput:
-    """Gather what the columns know about one input, and guess its kind unless that is given."""
+def _best_known(name: str, columns: list[_GridColumn]) -> InputMaps:
+    """Return one input of the column that knows most about it. A bare array in a grid borrows that layout."""
+
+    def knowledge(batch: InputMaps) -> tuple[bool, ...]:
+        return batch.layout.feature_names is not None, not batch.layout.is_guessed, batch.values is not None
+
+    return max((column.inputs[name] for column in columns), key=knowledge)
+
+
+def _drawn_input(name: str, layout: Layout, columns: list[_GridColumn]) -> _DrawnInput:
     batches = [column.inputs[name] for column in columns]
     known_values = [batch.values for batch in batches if batch.values is not None]
-    known_features = [batch.features for batch in batches if batch.features is not None]
-    features = known_features[0] if known_features else None
-    if kind is None:
-        sample_shape = batches[0].relevance.shape[1:]
-        kind = guess_input_kind(sample_shape, known_values[0] if known_values else None, features)
     are_equal = all(np.array_equal(known_values[0], values) for values in known_values[1:])
-    return _DrawnInput(name=name, kind=kind, features=features, differs_by_column=not are_equal)
+    return _DrawnInput(name=name, layout=layout, differs_by_column=not are_equal)
 
 
 def _check_tokens(drawn_inputs: list[_DrawnInput], tokens: object) -> None:
-    texts_differ = any(drawn.kind == "text" and drawn.differs_by_column for drawn in drawn_inputs)
+    texts_differ = any(drawn.layout.kind == "text" and drawn.differs_by_column for drawn in drawn_inputs)
     if texts_differ and isinstance(tokens, Sized):
         raise Error(
             "The explanations have different inputs, so one list of `tokens` cannot name them all. Pass a function "
@@ -235,11 +227,14 @@ def _absolute_shares(relevance: np.ndarray) -> np.ndarray:
     return magnitudes / total if total else magnitudes
 
 
-def _drawable_values(batch: InputMaps, index: int, kind: str) -> np.ndarray | None:
+def _sample_of(batch: np.ndarray, index: int, layout: Layout) -> np.ndarray:
+    return layout.arranged(batch[index : index + 1])[0, ...]  # the dots keep a lone value an array
+
+
+def _drawable_values(batch: InputMaps, index: int, layout: Layout) -> np.ndarray | None:
     """Return one sample's values of an input, if they are known and a picture of this kind can show them."""
-    if batch.values is None:
+    if batch.values is None or batch.values.size != batch.relevance.size:  # a whole text, beside its tokens
         return None
-    values = batch.values[index, ...]  # the dots keep a lone value an array
-    if has_strings(values) and kind not in ("table", "text"):
+    if layout.has_positions and has_strings(batch.values[index : index + 1]):
         return None  # strings have no trace or colour
-    return values
+    return _sample_of(batch.values, index, layout)

@@ -1,24 +1,26 @@
 """Define what every kind of picture is made from, and what it must be able to do."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout
 from lrp.plot._colours import ColourScale
 from lrp.plot._figure import SizeInInches
 
 
 @dataclass(frozen=True)
 class SampleMap:
-    """A SampleMap is the relevance of one input of one sample, without the batch axis."""
+    """A SampleMap is the relevance of one input of one sample, without the batch axis.
+
+    Its arrays are arranged by the `layout`: the positions come first, and then one axis of channels.
+    """
 
     relevance: np.ndarray
     inputs: np.ndarray | None
     focus: np.ndarray  # where the maps of one row are strong, so that they all show the same slices or features
-    features: Sequence[str] | None
+    layout: Layout
     explanation: Explanation  # that the sample is taken from
     index: int  # of the sample in that explanation
 

@@ -27,7 +27,7 @@ def heatmap(explanation: Explanation | np.ndarray, **options: Any) -> Figure:
     Red speaks for the explained output and blue against it. Each map has its own scale, centred on zero.
 
     Keyword Args:
-        kind: "image", "signal", "volume", "table" or "text". By default it follows from the options and the shape.
+        kind: "image", "signal", "volume", "table", "text", "sequence" or "video". By default the layout tells.
         ax: one Matplotlib axes per map to draw into. The inputs' panels are then left out.
         figsize: the width and height in inches. By default they follow the content.
         title: replaces a lone map's title, or heads several maps. A list has one for each map, and False removes all.
@@ -38,11 +38,14 @@ def heatmap(explanation: Explanation | np.ndarray, **options: Any) -> Figure:
         cmap: a diverging Matplotlib colour map.
         max_samples: how many samples to draw, 12 by default. The figure says when some are left out.
         overlay, mean, std: for images. Draw the map over the input; undo `(x - mean) / std` to get true colours.
-        channel_names, sampling_rate: for signals. The rate is in hertz.
+        channel_names, sampling_rate, lags: for signals. The rate is in hertz; lags count time back from the end.
+        alphabet, span: for sequences. The letters in the order of the channels; the start and stop of the logo.
+        frames, sampling_rate: for videos. The numbers of the frames to draw; the frames a second.
         spacing, at, montage, axis, origin: for volumes. A voxel's size; the voxel where the three slices cross;
             or else the number of slices along `axis`; "lower" for NIfTI's axis order or "upper" for stacked images.
-        channel_axis: for images, signals and volumes, counted without the batch axis.
-        feature_names, top: for tables. A DataFrame brings its names. Those beyond the `top` strongest share one bar.
+        channel_axis: for all but tables and text, counted without the batch axis.
+        feature_names: of a table's columns or a signal's channels. By default, those that came with the input.
+        top: for tables. The features beyond the `top` strongest share one bar.
         tokens: for text. A list of strings for each sample, or a function from id to string. Raw text needs none.
     """
     return draw_maps({None: explanation}, use_pyplot=True, **options)

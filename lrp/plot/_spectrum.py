@@ -1,6 +1,7 @@
 """Draw what `in_frequency` returns: relevance over frequency, or over time and frequency."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,11 +22,10 @@ class SpectrumPicture(SignalPicture):
 
     def __init__(self, sample: SampleMap, *, channel_names: Sequence[str] | None = None) -> None:
         bin_width = np.asarray(sample.explanation.frequencies)[1]
-        channel_axis = None if sample.relevance.ndim == 1 else -1
-        super().__init__(sample, channel_names=channel_names, sampling_rate=1 / bin_width, channel_axis=channel_axis)
-        self.x_label = "frequency (Hz)"
+        super().__init__(sample, channel_names=channel_names, sampling_rate=1 / bin_width)
+        self.time = replace(self.time, label="frequency (Hz)")
         # Bins that share a band are added up, and a peak is what one looks for, so nothing saturates.
-        bins_per_band = np.diff(self.band_edges) / bin_width
+        bins_per_band = np.diff(self.time.band_starts, append=len(self.times))
         self.bands = self.bands * bins_per_band[:, None]
         self.limit = self.peak = robust_limit(self.bands, percentile=100)
         self.has_colour_scale = self.channels > 1
@@ -38,6 +38,9 @@ class SpectrumPicture(SignalPicture):
         else:
             self._draw_bars(ax, scale)
 
+    def _summed_bands(self) -> np.ndarray:
+        return self.bands
+
     def _draw_bars(self, ax: Axes, scale: ColourScale) -> None:
         if self.traces is not None and self.traces.any():
             heights = self.traces[:, 0] * scale.limit / self.traces.max()
@@ -45,15 +48,16 @@ class SpectrumPicture(SignalPicture):
             ax.legend(loc="upper right", frameon=False)
         values = self.bands[:, 0]
         colours = scale.sign_colours(values)
-        widths = np.diff(self.band_edges)
-        centres = self.band_edges[:-1] + widths / 2
+        widths = np.diff(self.time.band_edges)
+        centres = self.time.band_edges[:-1] + widths / 2
         ax.bar(centres, values, width=0.6 * widths, color=colours, edgecolor=colours, linewidth=0.6)
         ax.axhline(0, color="0.5", linewidth=0.8)
         lowest = np.clip(values.min(), -scale.limit, 0)
         ax.set_ylim(1.05 * lowest, 1.05 * scale.limit)
-        ax.set_ylabel(f"relevance of {self.channel_names[0]}" if self.channel_names else "relevance", **PLAIN_TEXT)
+        measure = f"relevance of {self.channel_names[0]}" if self.channel_names else "relevance"
+        ax.set_ylabel(f"{measure}\n{scale.meaning}", **PLAIN_TEXT)
         ax.spines[["top", "right"]].set_visible(False)
-        self._label_x_axis(ax)
+        self.time.label_axis(ax)
 
 
 class SpectrogramPicture(SamplePicture):
@@ -86,5 +90,5 @@ class SpectrogramPicture(SamplePicture):
 
 
 def _frequencies_by_times(array: np.ndarray) -> np.ndarray:
-    """Sum an array of times x frequencies over its channels, if it has any, and transpose it."""
-    return np.atleast_3d(array).sum(-1).T
+    """Sum an array of times x frequencies over its channels, and transpose it."""
+    return array.sum(-1).T

@@ -1,42 +1,44 @@
-"""Draw many rows of a table at once, as a beeswarm plot."""
+"""Draw many samples at once: the rows of a table, or signals and sequences by variable and over time."""
 
-from collections.abc import Sequence
-from numbers import Real
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
+from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.options import checked_count
-from lrp._results import Explanation, for_one_target
-from lrp._results.tables import Table, as_table
-from lrp.plot._colour_bar import COLOUR_BAR_HEIGHT, add_colour_bar
-from lrp.plot._colours import checked_colormap
-from lrp.plot._figure import Canvas, SizeInInches, Title, figure_of, label_bars
-from lrp.plot._input_colours import stretched
-from lrp.plot._inputs import as_explanation, has_strings
-from lrp.plot._labels import ClassNames, checked_names, printable, shortened, target_name
+from lrp._results import Explanation, Layout, for_one_target
+from lrp._results.explanation import of_input, table_of
+from lrp._results.labelled import channel_labels
+from lrp._results.layout import has_strings
+from lrp._results.tables import Table
+from lrp.plot._beeswarm import Beeswarm
+from lrp.plot._colour_bar import COLOUR_BAR_HEIGHT, add_relevance_bar
+from lrp.plot._colours import RED_BLUE, ColourScale, checked_colormap
+from lrp.plot._figure import PLAIN_TEXT, Canvas, SizeInInches, Title, figure_of
+from lrp.plot._inputs import InputMaps, as_explanation, inputs_of
+from lrp.plot._kinds import Options, choose_pictures, make_picture
+from lrp.plot._labels import ClassNames, checked_names, subject_of
+from lrp.plot._logo import on_own_letters
+from lrp.plot._picture import SampleMap
+from lrp.plot._signal import SignalPicture
+from lrp.plot._time import draw_signed_parts, signed_parts
 
-_MAX_CATEGORIES = 5  # lines for one column of strings
-_MAX_VECTOR_DOTS = 5000  # beyond them, a PDF or SVG holds the dots as pixels
-
-
-class _Swarm(NamedTuple):
-    """A _Swarm is one line of the plot, with a dot for each sample."""
-
-    label: str
-    relevance: np.ndarray
-    levels: np.ndarray  # each dot's input from 0 for low to 1 for high, or NaN for grey
+_VIEWS = ("variable", "lag", "both")
+_WIDTH = 7.5  # inches
+_LAG_CHART_HEIGHT = 2.0  # inches
 
 
 def summary(
     explanation: Explanation | np.ndarray,
     *,
-    feature_names: Sequence[str] | None = None,
+    by: Literal["variable", "lag", "both"] | None = None,
+    input: str | int | None = None,
+    kind: str | None = None,
     class_names: ClassNames | None = None,
     top: int = 15,
     cmap: str | Colormap = "viridis",
@@ -44,150 +46,185 @@ def summary(
     figsize: SizeInInches | None = None,
     title: Title = None,
     colorbar: bool | None = None,
+    **options: object,
 ) -> Figure:
-    """Draw a line for each feature of a table, with a dot for each sample at its relevance, coloured by its value.
+    """Draw many samples at once, with a line for each feature and on it a dot for each sample, coloured by its value.
 
     The `top` features with the largest mean absolute relevance come first, and the rest are summed into one line.
     A column of strings gets a line for each of the values that hold most relevance.
     All samples must have one target; only a binary model's may have both, and then all dots speak for class 1.
-    The other options are those of `heatmap`.
+
+    Args:
+        by: for signals and sequences. "variable" sums each sample over time, for the dots. "lag" draws the mean at
+            each step. "both" draws the mean map, or for a sequence the mean logo. By default a signal gets the first
+            two, and electrodes and sequences get the last.
+        cmap: the colours of the dots.
+        options: `feature_names`, and the options of `heatmap` for a signal or a sequence.
     """
     canvas = Canvas(ax=ax, figsize=figsize, title=title, colorbar=colorbar)
     explanation = as_explanation(explanation)
     if explanation.tokens is not None:
         raise Error("The positions of texts are no columns of a table. Use `explanation.words()` or `plot()`.")
-    explanation = for_one_target(explanation)
-    swarms = _swarms(_checked_table(explanation, feature_names), checked_count("top", top))
-    caption = _caption(explanation, class_names)
-    colours = ScalarMappable(Normalize(0, 1), checked_colormap(cmap).with_extremes(bad="0.5"))
-    has_colour_bar = canvas.wants_colour_bar and any(np.isfinite(swarm.levels).any() for swarm in swarms)
-
-    height = 1 + 0.32 * len(swarms)
-    if has_colour_bar:
-        height += COLOUR_BAR_HEIGHT
-    ax = canvas.one_axes((7.5, height))
-    _draw_dots(ax, swarms, colours, sample_count=len(explanation))
-    label_bars(ax, [swarm.label for swarm in swarms], "relevance")
-    canvas.add_title(ax, caption)
-    if has_colour_bar:
-        bar = add_colour_bar([ax], colours)
-        bar.set_ticks([0, 1], labels=["low", "high"])
-        bar.set_label("value of the feature", labelpad=1)
-    return figure_of(ax)
-
-
-def _checked_table(explanation: Explanation, feature_names: Sequence[str] | None) -> Table:
-    table = as_table(explanation.relevance, explanation.inputs, explanation.features)
-    if feature_names is not None:
-        table = table._replace(names=checked_names("feature_names", feature_names, len(table.names)))
-    if not np.isfinite(table.relevance).all():
+    if by not in (None, *_VIEWS):
+        raise Error(f"`by` is {by!r}. Pass one of {', '.join(map(repr, _VIEWS))}.")
+    explanation = for_one_target(explanation if input is None else of_input(explanation, input))
+    if not all(np.isfinite(relevance).all() for relevance in nest.leaves(explanation.relevance)):
         raise Error("The relevance has NaN or infinite values, which a picture would hide. Leave those samples out.")
-    return table
+    chart = _SummaryChart(canvas, _caption(explanation, class_names), checked_count("top", top), checked_colormap(cmap))
+
+    signals = _signals_in(explanation, kind, options, wants_time=by in ("lag", "both"))
+    if signals is None:
+        return chart.of_table(_checked_table(explanation, options))
+    if by is None and (signals.layout.has_electrodes or signals.layout.kind == "sequence"):
+        by = "both"
+    if by == "both":
+        return chart.of_mean_map(signals)
+    if by == "lag":
+        return chart.by_lag(signals)
+    return chart.by_variable(signals, with_lags=by is None and ax is None)
 
 
-def _draw_dots(ax: Axes, swarms: list[_Swarm], colours: ScalarMappable, sample_count: int) -> None:
-    """Draw each swarm's dots around its line, scattered further where they are crowded."""
-    random = np.random.default_rng(0)
-    dot_area = np.clip(400 / np.sqrt(sample_count), 2, 16)
-    as_pixels = sample_count * len(swarms) > _MAX_VECTOR_DOTS
-    for line, swarm in enumerate(swarms):
-        dot_count = len(swarm.relevance)
-        order = random.permutation(dot_count)  # or the last rows of a sorted table would cover the others
-        heights = line + 0.38 * _crowding(swarm.relevance) * random.uniform(-1, 1, dot_count)
-        ax.scatter(
-            swarm.relevance[order],
-            heights[order],
-            s=dot_area,
-            c=colours.to_rgba(swarm.levels[order]),
-            linewidths=0,
-            rasterized=as_pixels,
-            zorder=3,
-        )
+@dataclass(frozen=True)
+class _SignalBatch:
+    """A _SignalBatch holds signals or sequences as samples x steps x channels, and the picture of their mean."""
+
+    relevance: np.ndarray
+    values: np.ndarray | None
+    layout: Layout
+    mean_picture: SignalPicture
+
+    def table(self) -> Table:
+        """Return each variable's relevance summed over time, with its mean value."""
+        names = self.mean_picture.channel_names or channel_labels(self.layout, self.relevance.shape[-1])
+        return Table(self.relevance.sum(1), None if self.values is None else self.values.mean(1), names)
+
+    def mean_parts_by_band(self) -> np.ndarray:
+        return self.mean_picture.time.in_bands(signed_parts(self.relevance, axis=(0, 2)) / len(self.relevance))
 
 
-def _swarms(table: Table, top: int) -> list[_Swarm]:
-    """Return the swarms of the `top` strongest features, and one for the sum of the others."""
-    order = np.argsort(-np.abs(table.relevance).mean(0), kind="stable")
-    if len(order) == top + 1:  # a sum of one feature would save no line
-        top += 1
-    strongest, others = np.split(order, [top])
-    swarms = []
-    for column in strongest:
-        name = shortened(printable(table.names[column]), 40)
-        relevance = table.relevance[:, column]
-        values = None if table.values is None else table.values[:, column]
-        if values is None:
-            swarms.append(_grey_swarm(name, relevance))
-        elif has_strings(values):
-            swarms.extend(_swarms_by_category(name, relevance, values))
+@dataclass(frozen=True)
+class _SummaryChart:
+    """A _SummaryChart draws one of the views, with options that have been checked."""
+
+    canvas: Canvas
+    caption: str
+    top: int
+    cmap: Colormap
+
+    def of_table(self, table: Table) -> Figure:
+        swarm = Beeswarm(table, self.top, self.cmap)
+        ax = self.canvas.one_axes((_WIDTH, self._height_of(swarm)))
+        self._draw_swarm(ax, swarm, "relevance", "value of the feature")
+        return figure_of(ax)
+
+    def by_variable(self, signals: _SignalBatch, with_lags: bool) -> Figure:
+        swarm = Beeswarm(signals.table(), self.top, self.cmap)
+        height = self._height_of(swarm)
+        if with_lags:
+            self.canvas.titles([""])  # checks the title first, so that its error leaves no figure behind
+            figure = self.canvas.new_figure((_WIDTH, height + _LAG_CHART_HEIGHT))
+            ax, lag_ax = figure.subplots(2, height_ratios=[swarm.height - 0.4, _LAG_CHART_HEIGHT - 0.5])
+            _draw_lags(lag_ax, signals)
         else:
-            swarms.append(_Swarm(name, relevance, _levels(values)))
-    if others.size:
-        swarms.append(_grey_swarm(f"sum of {others.size} others", table.relevance[:, others].sum(1)))
-    return swarms
+            ax = self.canvas.one_axes((_WIDTH, height))
+        self._draw_swarm(ax, swarm, "relevance, summed over the steps", "mean value of the variable")
+        return figure_of(ax)
+
+    def by_lag(self, signals: _SignalBatch) -> Figure:
+        ax = self.canvas.one_axes((_WIDTH, _LAG_CHART_HEIGHT + 0.6))
+        _draw_lags(ax, signals)
+        self.canvas.add_title(ax, self.caption)
+        return figure_of(ax)
+
+    def of_mean_map(self, signals: _SignalBatch) -> Figure:
+        picture = signals.mean_picture
+        scale = ColourScale(picture.limit, RED_BLUE)
+        has_colour_bar = picture.has_colour_scale and self.canvas.wants_colour_bar
+        width, height = picture.size
+        if signals.layout.kind == "sequence":
+            ax = self.canvas.one_axes((width, height + 0.4))
+            picture.draw(ax, scale)
+        else:
+            ax = self.canvas.one_axes((_WIDTH, max(1.2 * height, 3) + 0.4 + COLOUR_BAR_HEIGHT * has_colour_bar))
+            picture.draw_map(ax, scale)
+            by_channel = signed_parts(signals.relevance, axis=(0, 1)) / len(signals.relevance)
+            picture.draw_margins(ax, scale, signals.mean_parts_by_band(), by_channel)
+        self.canvas.add_title(ax, f"{self.caption}: mean relevance")
+        if has_colour_bar:
+            add_relevance_bar([ax], scale, is_clipped=picture.peak > scale.limit, is_shared=True)
+        return figure_of(ax)
+
+    def _has_colour_bar(self, swarm: Beeswarm) -> bool:
+        return self.canvas.wants_colour_bar and swarm.has_colours
+
+    def _height_of(self, swarm: Beeswarm) -> float:
+        return swarm.height + COLOUR_BAR_HEIGHT if self._has_colour_bar(swarm) else swarm.height
+
+    def _draw_swarm(self, ax: Axes, swarm: Beeswarm, measure: str, colour_label: str) -> None:
+        swarm.draw(ax, measure)
+        self.canvas.add_title(ax, self.caption)
+        if self._has_colour_bar(swarm):
+            swarm.add_colour_bar(ax, colour_label)
 
 
-def _swarms_by_category(name: str, relevance: np.ndarray, values: np.ndarray) -> list[_Swarm]:
-    """Return a swarm for each of the strings that hold most of a column's relevance, and one for all others."""
-    strings = [value if isinstance(value, bytes) else str(value) for value in values]
-    categories = list(dict.fromkeys(strings))
-    code_of = {category: code for code, category in enumerate(categories)}
-    codes = np.array([code_of[string] for string in strings])
-
-    strongest = np.argsort(-np.bincount(codes, weights=np.abs(relevance)), kind="stable")
-    if len(categories) > _MAX_CATEGORIES:
-        strongest = strongest[: _MAX_CATEGORIES - 1]  # the last line is for the others
-    swarms = []
-    for code in strongest:
-        swarms.append(_grey_swarm(f"{name} = {shortened(printable(categories[code]))}", relevance[codes == code]))
-    other_count = len(categories) - len(strongest)
-    if other_count:
-        swarms.append(_grey_swarm(f"{name}: {other_count} other values", relevance[~np.isin(codes, strongest)]))
-    return swarms
+def _draw_lags(ax: Axes, signals: _SignalBatch) -> None:
+    """Draw the mean of what speaks for the output at each step, and of what speaks against it."""
+    time = signals.mean_picture.time
+    scale = ColourScale(1, RED_BLUE)
+    draw_signed_parts(ax, time.band_edges, signals.mean_parts_by_band(), scale)
+    time.label_axis(ax)
+    ax.set_xlabel(f"{time.label}; {scale.meaning}", **PLAIN_TEXT)
+    ax.set_ylabel("mean relevance")
 
 
-def _grey_swarm(label: str, relevance: np.ndarray) -> _Swarm:
-    return _Swarm(label, relevance, levels=np.full(len(relevance), np.nan))
+def _signals_in(explanation: Explanation, kind: str | None, options: Options, wants_time: bool) -> _SignalBatch | None:
+    """Return the explanation's only input if that is a signal or a sequence, and None if it is for a table."""
+    inputs = inputs_of(explanation, join_columns=False)
+    if len(inputs) > 1:
+        with_time = [batch.layout.label(key) for key, batch in inputs.items() if _has_steps(batch)]
+        if with_time or wants_time:
+            labels = ", ".join(batch.layout.label(key) for key, batch in inputs.items())
+            raise Error(f"A summary over time is of one input. Pass one of {labels} as `input`.")
+        return None
+    (batch,) = inputs.values()
+    given = {name: value for name, value in options.items() if value is not None}
+    asks_for_time = wants_time or kind is not None or given.keys() - {"feature_names"}
+    is_named_signal = given and batch.layout.is_guessed and batch.relevance.ndim == 3
+    if not (asks_for_time or is_named_signal or _has_steps(batch)):
+        return None
+
+    (layout,), given = choose_pictures([batch], kind, given)
+    if layout.kind not in ("signal", "sequence", "spectrum"):
+        if wants_time:
+            raise Error(f"This input is of kind {layout.kind!r}, which has no steps. Leave out `by`, or pass a `kind`.")
+        return None
+    relevance = layout.arranged(batch.relevance)
+    values = None if batch.values is None or has_strings(batch.values) else layout.arranged(batch.values)
+    if layout.kind == "sequence":
+        relevance = on_own_letters(relevance, values)
+    focus = np.abs(relevance).mean(0)
+    picture = make_picture(SampleMap(relevance.mean(0, dtype=float), None, focus, layout, explanation, index=0), given)
+    assert isinstance(picture, SignalPicture)
+    return _SignalBatch(relevance, values, layout, picture)
 
 
-def _levels(values: np.ndarray) -> np.ndarray:
-    """Scale a feature's values to between 0 and 1. What is not a finite number becomes NaN.
-
-    The scale runs from the 5th to the 95th percentile, so that outliers leave colours for the rest, unless those two
-    are equal.
-    """
-    if values.dtype == object:
-        values = np.array([value if isinstance(value, Real | np.bool_) else np.nan for value in values])
-    levels = np.full(len(values), np.nan)
-    is_known = np.isfinite(values)
-    if is_known.any():
-        numbers = values[is_known].astype(float)
-        low, high = np.percentile(numbers, [5, 95])
-        if low < high:
-            numbers = numbers.clip(low, high)
-        levels[is_known] = stretched(numbers)
-    return levels
+def _has_steps(batch: InputMaps) -> bool:
+    return batch.layout.has_steps_and_channels(batch.relevance.shape[1:])
 
 
-def _crowding(relevance: np.ndarray) -> np.ndarray:
-    """Return how many dots lie near each one, from 0 for a lone dot to 1 for the most.
-
-    A histogram keeps the time linear in the number of dots.
-    """
-    bin_count = min(100, 2 * np.sqrt(len(relevance)))
-    bin_of_dot = (stretched(relevance.astype(float)) * bin_count).astype(int)
-    neighbours = np.bincount(bin_of_dot)[bin_of_dot] - 1
-    return neighbours / max(neighbours.max(), 3)
+def _checked_table(explanation: Explanation, options: Options) -> Table:
+    unknown = options.keys() - {"feature_names"}
+    if unknown:
+        raise Error(f"`{min(unknown)}` is not an option of the summary of a table. Leave it out.")
+    table = table_of(explanation)
+    if options.get("feature_names") is None:
+        return table
+    return table._replace(names=checked_names("feature_names", options["feature_names"], len(table.names)))
 
 
 def _caption(explanation: Explanation, class_names: ClassNames | None) -> str:
     """Return a caption such as "target 1, 200 samples, base 0.1", with those parts that are known."""
-    target = int(explanation.target[0])
-    # A regression with one unit has no class, and its target is always 0.
-    has_classes = explanation.head != "regression" or class_names is not None or target > 0
-    parts = []
-    if target >= 0 and has_classes:
-        parts.append(target_name(target, explanation.head, class_names))
+    parts = subject_of(explanation, 0, class_names)
     parts.append("1 sample" if len(explanation) == 1 else f"{len(explanation)} samples")
     if explanation.base is not None:
         mean_base = np.mean(explanation.base)

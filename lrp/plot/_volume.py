@@ -12,7 +12,6 @@ from lrp._base.options import checked_axis, checked_count, checked_positive
 from lrp.plot._colours import ColourScale, robust_limit
 from lrp.plot._input_colours import stretched
 from lrp.plot._picture import SampleMap, SamplePicture
-from lrp.plot._shapes import channels_last
 
 _MONTAGE_COLUMNS = 6
 
@@ -31,8 +30,8 @@ class VolumeSlice(NamedTuple):
         return volume.take(self.position, self.axis)
 
 
-class _SliceBox(NamedTuple):
-    """A _SliceBox is where a slice is drawn, in the units of `spacing` and the order of Matplotlib's `extent`."""
+class SliceBox(NamedTuple):
+    """A SliceBox is where a slice is drawn, in the units of `spacing` and the order of Matplotlib's `extent`."""
 
     left: float
     right: float
@@ -52,12 +51,11 @@ class VolumePicture(SamplePicture):
         montage: int | None = None,
         axis: int = 2,
         origin: str = "lower",
-        channel_axis: int | None = None,
     ) -> None:
-        self.relevance = _sum_of_channels(sample.relevance, channel_axis)
+        self.relevance = sample.relevance.sum(-1)
         self.anatomy = None  # the input, from 0 to 1
         if sample.inputs is not None:
-            self.anatomy = stretched(_sum_of_channels(sample.inputs, channel_axis))
+            self.anatomy = stretched(sample.inputs.sum(-1, dtype=float))
         shape = self.relevance.shape
         if np.shape(spacing) != (3,):
             raise Error(f"`spacing` is {spacing!r}. Pass the size of a voxel along each of the three axes.")
@@ -73,7 +71,7 @@ class VolumePicture(SamplePicture):
         elif at is not None:
             self.slices = _slices_through(_checked_voxel(at, shape))
         else:
-            self.slices = _slices_through(_strongest_voxel(_sum_of_channels(sample.focus, channel_axis)))
+            self.slices = _slices_through(_strongest_voxel(sample.focus.sum(-1)))
 
         visible = np.concatenate([volume_slice.of(self.relevance).ravel() for volume_slice in self.slices])
         # A montage may miss all that matters; judged by its slices alone, their noise would look strong.
@@ -101,7 +99,7 @@ class VolumePicture(SamplePicture):
         for volume_slice, box in zip(self.slices, self.boxes, strict=True):
             if self.anatomy is not None:
                 ax.imshow(self.upright(volume_slice.of(self.anatomy)), cmap="gray", vmin=0, vmax=1, extent=box)
-            _outline(ax, box, volume_slice.caption)
+            draw_outline(ax, box, volume_slice.caption)
 
     def upright(self, plane: np.ndarray) -> np.ndarray:
         """Return a slice as an image: its rows run from the top down."""
@@ -111,10 +109,6 @@ class VolumePicture(SamplePicture):
         """Return the width and height of an upright slice, in the units of `spacing`."""
         first, second = np.delete(self.lengths, volume_slice.axis)
         return (first, second) if self.has_nifti_order else (second, first)
-
-
-def _sum_of_channels(array: np.ndarray, channel_axis: int | None) -> np.ndarray:
-    return channels_last(array, "volume", channel_axis).sum(-1, dtype=float)
 
 
 def _slices_through(voxel: tuple[int, ...]) -> list[VolumeSlice]:
@@ -144,7 +138,7 @@ def _checked_voxel(at: Sequence[int], shape: tuple[int, ...]) -> tuple[int, ...]
     return tuple(voxel.tolist())
 
 
-def _arrange(sizes: list[tuple[float, float]]) -> tuple[list[_SliceBox], float]:
+def _arrange(sizes: list[tuple[float, float]]) -> tuple[list[SliceBox], float]:
     """Place slices of these widths and heights in rows, from 0 downwards. Return their boxes and the total height."""
     tallest = max(height for _, height in sizes)
     gap = 0.03 * max(width for width, _ in sizes)
@@ -157,12 +151,12 @@ def _arrange(sizes: list[tuple[float, float]]) -> tuple[list[_SliceBox], float]:
         if column == 0:
             left = 0.0
         bottom = -row * row_height - tallest
-        boxes.append(_SliceBox(left=left, right=left + width, bottom=bottom, top=bottom + height))
+        boxes.append(SliceBox(left=left, right=left + width, bottom=bottom, top=bottom + height))
         left += width + gap
     return boxes, (row + 1) * row_height
 
 
-def _outline(ax: Axes, box: _SliceBox, caption: str) -> None:
+def draw_outline(ax: Axes, box: SliceBox, caption: str) -> None:
     """Draw a thin frame around a slice, with a caption below it."""
     width = box.right - box.left
     height = box.top - box.bottom

@@ -42,8 +42,16 @@ def draw_waterfall(ledger: Ledger, canvas: Canvas, top: int = 20) -> Figure:
     label_bars(ax, ["score", *labels, "input"], measure)
     ax.margins(x=0.12)
     legend = ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    canvas.add_title(ax, pad=2.5 * legend.prop.get_size_in_points())
+    canvas.add_title(ax, _caption(ledger), pad=2.5 * legend.prop.get_size_in_points())
     return figure_of(ax)
+
+
+def _caption(ledger: Ledger) -> str:
+    """Return a caption that names the explained class, if there is any."""
+    targets = np.unique(ledger.target)
+    if len(targets) > 1:
+        return "each sample for its own target"
+    return f"target {targets[0]:.0f}" if targets[0] >= 0 else ""
 
 
 def _largest_steps(taken: np.ndarray, score: float, top: int) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 
 from lrp._base.errors import Error
 from lrp._results import Span
-from lrp.plot._inputs import has_strings
+from lrp._results.layout import has_strings
+from lrp._results.shapes import is_flat
 from lrp.plot._labels import printable, value_label
 from lrp.plot._picture import SampleMap
-from lrp.plot._shapes import is_flat
 
 # The option `tokens`: the tokens of the only sample, those of each sample, or a function from id to token.
 TokenSource = Sequence[str] | Sequence[Sequence[str]] | Callable[[int], str | bytes]

@@ -27,7 +27,7 @@ def test_one_list_of_tokens_over_different_texts_is_refused():
         ("binary", [0], None, ["target 0, "]),
         ("multilabel", [0], None, ["label 0, "]),
         ("regression", [0, 1], None, ["output 0, ", "output 1, "]),
-        ("regression", [0], None, [""]),
+        ("regression", [0], None, ["output 0, "]),
         ("regression", [0], ["price"], ["price, "]),
         ("multilabel", [1], ["cat", "dog"], ["dog, "]),
     ],
@@ -110,7 +110,7 @@ def test_the_picture_can_be_told_or_follows_the_options():
 @pytest.mark.parametrize(
     ("units", "activation", "target", "expected"),
     [
-        (1, None, None, ""),
+        (1, None, None, "output 0, "),
         (3, "sigmoid", 2, "label 2, "),
         (1, "sigmoid", 0, "target 0, "),
         (3, "softmax", 1, "target 1, "),

@@ -1,9 +1,13 @@
 """Signals, read back from the figure."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from .drawing import drawn, explained, noise
+from lrp._results import Layout
+
+from .drawing import drawn, explained, labels, noise
 
 
 @pytest.mark.parametrize("channels_first", [False, True])
@@ -34,3 +38,41 @@ def test_a_short_signal_does_not_saturate(shape):
     relevance = noise(*shape)
     relevance.flat[3] = -40
     assert drawn(explained(relevance), kind="signal").collections[0].get_clim() == (-40, 40)
+
+
+def test_a_forecast_counts_its_lags_back_from_now():
+    forecast = replace(explained(noise(1, 24, 3), noise(1, 24, 3)), head="regression")
+    ax = drawn(forecast, feature_names=["rain", "wind", "heat"])
+    assert (ax.lines[0].get_xdata().tolist(), labels(ax)) == (list(range(-24, 0)), ["rain", "wind", "heat"])
+    assert ax.get_xlabel().startswith("lag")
+    assert drawn(forecast, lags=False).lines[0].get_xdata()[0] == 0
+
+
+def test_many_variables_have_margins_and_the_strongest_is_named():
+    relevance = noise(1, 10, 300)
+    relevance[0, :, 217] *= 9
+    ax = drawn(explained(relevance), feature_names=[f"sensor {number}" for number in range(300)])
+    assert dict(zip(labels(ax), ax.get_yticks(), strict=True))["sensor 217"] == 217
+    above, beside = ax.child_axes
+    positive, negative = ([bar.get_height() for bar in bars] for bars in above.containers)
+    np.testing.assert_allclose(np.add(positive, negative), relevance[0].sum(1))
+    np.testing.assert_allclose(beside.patches[0].get_data().values, relevance[0].clip(min=0).sum(0))
+    assert (above.get_xlim(), beside.get_ylim()) == (ax.get_xlim(), ax.get_ylim())
+
+
+def test_every_electrode_of_a_cap_has_its_trace_and_its_name():
+    names = tuple(f"E{number}" for number in range(64))
+    layout = Layout("signal", ("channel", "time", "channel"), feature_names=names)
+    ax = drawn(replace(explained(noise(1, 64, 20, 1), noise(1, 64, 20, 1)), layout=layout), sampling_rate=10)
+    assert (len(ax.lines), tuple(labels(ax)), ax.get_xlabel()) == (64, names, "time (s)")
+
+
+@pytest.mark.parametrize("row", [1000, 1002])
+def test_one_cell_among_thousands_of_variables_stays_visible(row):
+    relevance = np.zeros((1, 10, 2000))
+    relevance[0, 4, row] = 1
+    ax = drawn(replace(explained(relevance), layout=Layout("signal", ("time", "channel"))))
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1].astype(int)
+    x, y = ax.transData.transform((-6, row)).astype(int)
+    assert (pixels[y - 2 : y + 3, x, 0] - pixels[y - 2 : y + 3, x, 2]).max() > 80

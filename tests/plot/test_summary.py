@@ -9,6 +9,7 @@ import pytest
 from matplotlib import colormaps, pyplot
 
 import lrp
+from lrp._results import Layout
 
 from .drawing import labels, noise, random_explanation
 
@@ -86,7 +87,10 @@ def test_the_rows_of_a_binary_model_all_speak_for_class_1():
 @pytest.mark.parametrize(
     ("maps", "options", "message"),
     [
-        (np.ones((2, 4, 4)), {}, "not a table"),
+        (np.ones((2, 8, 8, 3)), {}, "not a table"),
+        (np.ones((2, 8, 8, 3)), {"by": "lag"}, "has no steps"),
+        (np.ones((2, 9, 3)), {"by": "day"}, "Pass one of"),
+        ({"a": np.ones((2, 9, 3)), "b": np.ones((2, 4))}, {}, "one of a, b as `input`"),
         (np.ones((0, 4)), {}, "no samples"),
         (np.full((2, 4), np.inf), {}, "infinite"),
         (np.ones((2, 4)), {"feature_names": ["a"]}, "has 1 entries"),
@@ -95,5 +99,25 @@ def test_the_rows_of_a_binary_model_all_speak_for_class_1():
 )
 def test_what_is_no_table_is_refused_and_leaves_no_figure(maps, options, message):
     with pytest.raises(lrp.Error, match=message):
-        lrp.plot.summary(maps, **options)
+        lrp.plot.summary(table(maps) if isinstance(maps, dict) else maps, **options)
     assert not pyplot.get_fignums()
+
+
+def test_windows_are_summed_by_variable_and_by_lag():
+    relevance = noise(20, 6, 3) * [1, 30, 5]
+    figure = lrp.plot.summary(table(relevance, head="regression"), feature_names=["rain", "wind", "heat"])
+    by_variable, by_lag = figure.axes
+    assert labels(by_variable) == ["wind", "heat", "rain"]
+    np.testing.assert_allclose(dots(by_variable), np.sort(relevance.sum(1).T[[1, 2, 0]]))
+    positive, negative = by_lag.containers
+    assert [bar.get_center()[0] for bar in positive] == pytest.approx(range(-6, 0))
+    np.testing.assert_allclose([bar.get_height() for bar in positive], relevance.clip(min=0).sum(2).mean(0))
+    np.testing.assert_allclose([bar.get_height() for bar in negative], relevance.clip(max=0).sum(2).mean(0))
+
+
+def test_electrodes_get_their_mean_map_over_time():
+    relevance = noise(20, 2, 50, 1)
+    layout = Layout("signal", ("channel", "time", "channel"), feature_names=("Fz", "Cz"))
+    ax, _ = lrp.plot.summary(table(relevance, layout=layout), sampling_rate=25).axes
+    np.testing.assert_allclose(ax.collections[0].get_array(), relevance[..., 0].mean(0))
+    assert (labels(ax), ax.get_xlim()) == (["Fz", "Cz"], pytest.approx((-0.02, 1.98)))

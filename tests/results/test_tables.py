@@ -46,7 +46,7 @@ def test_numpy_gets_the_type_and_the_copy_that_it_asks_for():
 
 def test_what_is_no_table_is_refused():
     with pytest.raises(lrp.Error, match="not a table"):
-        replace(BARE, relevance=np.ones((3, 4, 4))).to_frame()
+        replace(BARE, relevance=np.ones((3, 8, 8, 3))).to_frame()
     with pytest.raises(lrp.Error, match="a, b do not make one array"):
         np.asarray(replace(BARE, relevance={"a": RELEVANCE, "b": RELEVANCE}))
 

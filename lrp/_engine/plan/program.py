@@ -14,6 +14,7 @@ from lrp._engine.plan.assignment import WinningEntry, has_start, row_with_rule, 
 from lrp._engine.plan.assumptions import Assumption, about_inputs, about_signs, one_sided_top
 from lrp._engine.plan.detector import Detector
 from lrp._engine.plan.footprint import Footprint
+from lrp._engine.plan.layouts import layouts_in
 from lrp._engine.plan.outline import PlannedSteps
 from lrp._engine.plan.outputs import ChosenOutput
 from lrp._engine.plan.plan import Output, Plan, PlannedStep
@@ -23,6 +24,7 @@ from lrp._engine.steps.step import Step, Unsupported
 from lrp._engine.trace.padding import PaddingMask
 from lrp._engine.trace.refusals import Refusal, unsupported, without_rule
 from lrp._engine.trace.vectorising import Cut
+from lrp._results.layout import Layout
 from lrp.rules import Rule, Start
 from lrp.rules._base import is_local, runs_no_users_code
 from lrp.targets._outputs import Meaning
@@ -125,6 +127,11 @@ class Program:
     def rules(self) -> dict[str, Rule]:
         """Return the rules by the names of their steps."""
         return self.plan().rules
+
+    @cached_property
+    def layouts(self) -> list[Layout | None]:
+        """Return the layout of each input, or None where the graph does not tell."""
+        return layouts_in(self.graph)
 
     @property
     def steps_assuming_pixels(self) -> list[Step]:

@@ -5,7 +5,7 @@ import keras
 from lrp._base import nest
 from lrp._base.models import preprocessor_of
 from lrp._base.nest import Nest
-from lrp._explain.adapters import frames, images, text
+from lrp._explain.adapters import frames, images, labelled, text, windows
 from lrp._explain.adapters.adapted import Adapted
 from lrp._explain.adapters.preprocessors import goes_through
 from lrp._explain.question import Question
@@ -20,6 +20,8 @@ def adapt(model: keras.Layer, x: Nest, question: Question, preprocess: bool | No
     if goes_through(model, x, preprocess):
         adapter = text if text.are_strings(x) else images
         return adapter.adapt(preprocessor_of(model), x, question)
+    if windows.are_windows(model, x):
+        return windows.adapt(x, question)
     if nest.is_pandas(x):
         return frames.adapt(model, x, question)
-    return Adapted(x, question)
+    return labelled.adapt(x, question)

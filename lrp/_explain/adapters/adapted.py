@@ -1,8 +1,9 @@
 """What an adapter returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
+from lrp._base.labels import AxisLabels
 from lrp._base.nest import Nest
 from lrp._explain.adapters.border import Border
 from lrp._explain.question import Question
@@ -19,6 +20,7 @@ class Adapted:
         columns: the names of the columns of a table that has become one input.
         is_preprocessed: whether x has gone through the model's own preprocessor.
         border: the padding that the model must put around x first.
+        labels: the names that came with each input, under the keys of `nest.named`.
     """
 
     x: Nest
@@ -28,3 +30,4 @@ class Adapted:
     columns: list[str] | None = None
     is_preprocessed: bool = False
     border: Border | None = None
+    labels: Mapping[str, AxisLabels] = field(default_factory=dict)

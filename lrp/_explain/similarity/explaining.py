@@ -100,8 +100,8 @@ def _product(measure: str, job_a: Job, job_b: Job, patch: int | None) -> Similar
     return Similarity(
         measure,
         score,
-        a=replace(first.explanation, score=score),
-        b=replace(second.explanation, score=score),
+        a=replace(first.explanation, score=score, output_name=measure),
+        b=replace(second.explanation, score=score, output_name=measure),
         pairs=pairs.between(first, second, *divided, scale),
         _parts=divided,
     )
@@ -116,7 +116,7 @@ def _distance(analyzer: Analyzer, question: Question, a: Nest, b: Nest, differen
         job = job_of(analyzer, x, replace(question, baseline=other))
         explanation = weighted_sum(job, weights, question.progress)
         score = distance.astype(explanation.score.dtype)
-        return replace(explanation, score=score, base=np.zeros_like(score))
+        return replace(explanation, score=score, base=np.zeros_like(score), output_name="distance")
 
     with _about("x=a and baseline=b, which is how a distance is explained"):
         first = against(a, b, direction)

@@ -11,12 +11,11 @@ from lrp._base import nest
 from lrp._base.errors import Error
 from lrp._base.kinds import Kind
 from lrp._base.nest import Nest
-from lrp._base.options import fits_shape
 from lrp._engine.plan.program import Program
 from lrp._explain.adapters.text import IDS, TOKEN_INPUTS
 from lrp._explain.similarity.side import Side
-from lrp._results import Parts
-from lrp._results.shapes import MAX_FEATURES, guess_channel_axis, guess_kind, is_flat
+from lrp._results import Parts, layouts_of
+from lrp._results.shapes import MAX_FEATURES, is_flat
 
 _MOST_PATCHES = 64  # of one sample, by default
 _KINDS_OF_GRID: dict[int, Literal["signal", "image", "volume"]] = {1: "signal", 2: "image", 3: "volume"}
@@ -119,35 +118,11 @@ def _axes_of_patches(side: Side, shapes: Mapping[str, Shape], has_patch: bool) -
     if len(shape) == 1:
         is_signal = shape[0] > MAX_FEATURES and _has_step(program, Kind.CONV, Kind.RECURRENT)
         return (0,) if is_signal or has_patch else ()
-    return _axes_by_model(program, shape) or _axes_by_shape(shape)
-
-
-def _axes_by_model(program: Program, shape: Shape) -> tuple[int, ...]:
-    """Return the axes along which the model's first window or recurrent layer moves, if they can be told."""
-    all_axes = tuple(range(len(shape)))
-    for row in program.rows.values():
-        if row.window is not None:
-            candidates = [all_axes, all_axes[:-1], all_axes[1:]]
-            if getattr(row.layer, "data_format", None) == "channels_first":
-                candidates.reverse()
-            fitting = [axes for axes in candidates if fits_shape([shape[axis] for axis in axes], row.window.lengths)]
-            return fitting[0] if fitting else ()
-        if row.kind is Kind.RECURRENT:
-            return (0,) if len(shape) == 2 else ()
-    return ()
-
-
-def _axes_by_shape(shape: Shape) -> tuple[int, ...]:
-    """Return the axes that a heatmap of this shape shows, which are all but that of the channels."""
-    if not shape:
-        return ()
-    if len(shape) > 4:
+    (name,) = shapes
+    layout = layouts_of(side.explanation)[name]
+    if layout.kind == "unknown":
         raise Error(f"Samples of shape {shape} are no signals, images or volumes. Give them at most four axes.")
-    axes = list(range(len(shape)))
-    has_channels = _KINDS_OF_GRID.get(len(shape)) != guess_kind(shape)
-    if has_channels:
-        del axes[guess_channel_axis(shape)]
-    return tuple(axes)
+    return tuple(sorted(layout.position_axes))
 
 
 def _has_step(program: Program, *kinds: Kind) -> bool:

@@ -15,7 +15,7 @@ from lrp._io.messages import Say
 from lrp._io.samples.collection import Samples
 from lrp._io.samples.origins import SampleRange
 from lrp._io.samples.ranks import name_with_rank
-from lrp._io.store.attributes import Attributes, plan_of
+from lrp._io.store.attributes import Attributes, plan_of, variable_names
 from lrp._io.store.layout import RESULTS, in_blocks
 from lrp._io.store.owned import check_room
 from lrp._io.store.rewriting import rewrite
@@ -232,12 +232,14 @@ class Remainder:
         for name in ("resize", "sampling_rate"):
             if now["preprocessing"].get(name) and not preprocessing.get(name):
                 preprocessing |= {name: now["preprocessing"][name], "meaning": now["preprocessing"]["meaning"]}
-        adopted = {
+        adopted: dict[str, object] = {
             "versions": now["versions"],
             "plan": plan_of(was),
             "preprocessing": preprocessing,
             "extra_arrays": was.get("extra_arrays", []),
         }
+        if variable_names(now) and not variable_names(was):
+            adopted |= {"layouts": now["layouts"], "features": now["features"] or was.get("features")}
         if "objective" in now:
             adopted["objective"] = now["objective"]
         self._store.update_attributes(cast(Attributes, {**now, **was, **adopted}))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lrp._base.errors import Error
-from lrp._io.store.attributes import Attributes, plan_of, rules_in
+from lrp._io.store.attributes import Attributes, plan_of, rules_in, variable_names
 from lrp._io.store.location import Location
 
 _REFERENCES = ("baseline", "background")
@@ -55,6 +55,9 @@ def _settings(was: Attributes, now: Attributes) -> Iterator[tuple[str, object, o
     yield "other rules", rules_in(plan_of(was)), rules_in(plan_of(now))
     if _features(was) and _features(now):
         yield "other columns", _features(was), _features(now)
+    if variable_names(was) and variable_names(now):
+        yield "other names of variables", variable_names(was), variable_names(now)
+    yield "another --kind", was.get("kind"), now.get("kind")
     if _resize(was) and _resize(now):  # an export may gain its first image later
         yield "another --resize", _resize(was), _resize(now)
     ignored = _preprocessing_to_ignore(was, now)

@@ -6,13 +6,14 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, tee
 
 import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.labels import AxisLabels
 from lrp._base.nest import Nest
 from lrp._io.driver import Options
 from lrp._io.messages import Say
@@ -36,6 +37,7 @@ class Samples:
     passed_over: str = ""  # the summary of the files and lines that are no samples
     hints: Hints = Hints()  # with what the first files have settled
     features: tuple[str, ...] = ()  # the columns' names, if the samples are rows of tables that agree on them
+    labels: Mapping[str, AxisLabels] = field(default_factory=dict)  # the names along the axes of each input
     is_raw: bool = False  # whether the samples are for the model's own preprocessor
     resize: str | None = None  # how image files are read, also by default; without any, what the user has said
 
@@ -108,7 +110,8 @@ def open_samples(inputs: object, model: object, hints: Hints, say: Say, wants_ow
     if is_iterable:
         example = memory.unlabelled(example, specs)
         specs, structure = input_specs(model, example)
-    return replace(open_as(inputs, specs, structure, hints, say), given_structure=_as_given(example, specs))
+    samples = replace(open_as(inputs, specs, structure, hints, say), given_structure=_as_given(example, specs))
+    return samples if are_files else replace(samples, labels=memory.labels_in(example, specs))
 
 
 def open_as(inputs: object, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Say) -> Samples:
@@ -126,6 +129,8 @@ def open_as(inputs: object, specs: tuple[Spec, ...], structure: Nest, hints: Hin
 def _open_files(listing: files.Listing, specs: tuple[Spec, ...], structure: Nest, hints: Hints, say: Say) -> Samples:
     opened = listing.open(specs, hints, say)
     first, *others = [file.features for file in opened if not isinstance(file, Unreadable)] or [()]
+    headings = opened[-1].hints.headings
+    are_channels = headings and not first and len(specs) == 1  # each table is one signal
     return Samples(
         specs,
         structure,
@@ -135,6 +140,7 @@ def _open_files(listing: files.Listing, specs: tuple[Spec, ...], structure: Nest
         passed_over=str(listing.omissions),
         hints=opened[-1].hints,
         features=first if all(same_names(first, other) for other in others) else (),
+        labels={specs[0].name: {1: tuple(headings)}} if are_channels else {},
         resize=next((file.resize for file in opened if isinstance(file, ImageFile)), hints.resize),
     )
 

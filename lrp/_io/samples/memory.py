@@ -10,6 +10,7 @@ import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.labels import AxisLabels, labels_of
 from lrp._base.nest import Nest
 from lrp._io.messages import reason
 from lrp._io.samples import frames, masked
@@ -65,6 +66,22 @@ def whole(data: object, specs: Sequence[Spec]) -> InMemory:
     return replace(_origin(arrays, specs, 0, stacked=not alone), features=features)
 
 
+def labels_in(data: object, specs: Sequence[Spec]) -> dict[str, AxisLabels]:
+    """Return the names that this batch or sample has along the axes of each input."""
+    try:
+        arrays = _by_name(data, specs)
+    except (Error, ValueError, TypeError):  # a DataFrame of several inputs, or an item that will fail by itself
+        return {}
+    labels: dict[str, AxisLabels] = {}
+    for spec in specs:
+        shape = tuple(arrays[spec.name].shape)
+        is_batch = spec.is_stack(shape)
+        sample_shape = shape[1:] if is_batch else shape
+        shift = 1 if spec.fit(sample_shape) == (1, *sample_shape) else 0  # a lone channel's axis is added in front
+        labels[spec.name] = {axis + shift: names for axis, names in labels_of(arrays[spec.name], is_batch).items()}
+    return labels
+
+
 def elements(data: object) -> Iterator[object]:
     """Iterate over the items of a data set or another iterable."""
     tensorflow = sys.modules.get("tensorflow")
@@ -89,11 +106,16 @@ def elements(data: object) -> Iterator[object]:
 def origins_of(items: Iterable[object], specs: Sequence[Spec]) -> Iterator[InMemory]:
     """Yield an origin for each item, which is a batch or one sample, perhaps with labels as in (x, y)."""
     first = 0
+    columns: tuple[str, ...] = ()  # of the first DataFrame, which names those of all
     for item in items:
         try:
             # A generator may fill the same buffer again for its next item.
             x = unlabelled(item, specs)
-            arrays = {name: masked.as_array(array).copy() for name, array in _by_name(x, specs).items()}
+            ordered = x
+            if nest.is_pandas(x):
+                columns = columns or labels_of(x, is_batch=True).get(0, ())
+                ordered = frames.picked(x, columns) if columns else x
+            arrays = {name: masked.as_array(array).copy() for name, array in _by_name(ordered, specs).items()}
             origin = _origin(arrays, specs, first)
             if isinstance(item, tuple) and x is not item and len(item) > 1:
                 labels, length = classes_in(item[1], origin.count)

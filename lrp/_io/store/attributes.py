@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from lrp._base.nest import Nest
+from lrp._results import Layout
 
 FORMAT_VERSION = 1
 
@@ -22,6 +23,16 @@ class ObjectiveRecord(TypedDict):
     arrays_sha256: str | None
 
 
+class LayoutRecord(TypedDict):
+    """A LayoutRecord is an input's `Layout` as JSON."""
+
+    kind: str
+    axes: list[str]
+    name: str
+    feature_names: list[str] | None
+    is_guessed: bool
+
+
 class Attributes(TypedDict):
     library: str
     format_version: int
@@ -35,6 +46,9 @@ class Attributes(TypedDict):
     plan: RuleFile
     head: NotRequired[str | None]
     features: NotRequired[list[str] | None]
+    layouts: NotRequired[dict[str, LayoutRecord]]
+    kind: NotRequired[str | None]
+    output_name: NotRequired[str]
     extra_arrays: NotRequired[list[str]]
     layers: NotRequired[list[str]]
     class_names: NotRequired[list[str] | None]
@@ -50,6 +64,28 @@ def plan_of(attributes: Attributes) -> RuleFile:
     if "base" in attributes.get("extra_arrays", ()):
         return {**attributes["plan"], "rules": []}
     return attributes["plan"]
+
+
+def record_of(layout: Layout) -> LayoutRecord:
+    names = None if layout.feature_names is None else list(layout.feature_names)
+    return LayoutRecord(
+        kind=layout.kind, axes=list(layout.axes), name=layout.name, feature_names=names, is_guessed=layout.is_guessed
+    )
+
+
+def stored_layouts(attributes: Attributes) -> dict[str, Layout]:
+    """Return the layout of each input. A store of release 0.1.0 has none."""
+    layouts = {}
+    for name, record in attributes.get("layouts", {}).items():
+        names = None if record["feature_names"] is None else tuple(record["feature_names"])
+        layouts[name] = Layout(record["kind"], tuple(record["axes"]), record["name"], names, record["is_guessed"])
+    return layouts
+
+
+def variable_names(attributes: Attributes) -> dict[str, list[str]]:
+    """Return the names in the layout of each input that has any, in lower case, as files' headers are compared."""
+    names = {key: layout["feature_names"] for key, layout in attributes.get("layouts", {}).items()}
+    return {key: [name.casefold() for name in own] for key, own in names.items() if own}
 
 
 def rules_in(plan: RuleFile) -> list[dict[str, object]]:

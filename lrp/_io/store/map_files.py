@@ -5,6 +5,8 @@ from __future__ import annotations
 import gzip
 import io
 import zlib
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +15,7 @@ from lrp._base.errors import Error
 from lrp._io.batch import Arrays, Batch
 from lrp._io.optional import import_nibabel
 from lrp._io.store.explanations import with_details
-from lrp._results import Explanation
+from lrp._results import Explanation, Layout
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Header
@@ -33,14 +35,16 @@ def from_numpy(content: bytes) -> Arrays:
     return {"": stored} if isinstance(stored, np.ndarray) else dict(stored)
 
 
-def to_png(sample: Batch, features: list[str] | None, as_figure: bool) -> bytes:
+def to_png(sample: Batch, features: list[str] | None, layouts: Mapping[str, Layout], as_figure: bool) -> bytes:
     from lrp.plot._files import write_png
 
     options: dict[str, object] = {"max_samples": 1} if as_figure else {}
     header = sample.geometry[0]
-    if header is not None and sample.relevance[""].ndim == 5:
+    is_volume = "" not in layouts or layouts[""].kind == "volume"
+    if header is not None and sample.relevance[""].ndim == 5 and is_volume:
         options |= {"spacing": header.get_zooms()[:3], "origin": "lower"}
     stream = io.BytesIO()
+    sample = replace(sample, layouts={**sample.layouts, **layouts})
     write_png(_explanation(sample, features), stream, **options)
     return stream.getvalue()
 
@@ -91,4 +95,5 @@ def _explanation(sample: Batch, features: list[str] | None) -> Explanation:
     relevance = sample.relevance.get("", sample.relevance)  # a model's only input has no name
     inputs = sample.inputs.get("", sample.inputs)
     bare = Explanation(relevance, sample.score, sample.target, inputs, head=sample.head)
+    bare = replace(bare, layout=sample.layouts.get("", sample.layouts), output_name=sample.output_name)
     return with_details(bare, features, sample.extras)

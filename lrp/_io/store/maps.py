@@ -6,6 +6,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +18,7 @@ from lrp._base.nest import Nest
 from lrp._base.urls import without_secrets
 from lrp._io.batch import Arrays, non_finite
 from lrp._io.driver import Options
-from lrp._io.store.attributes import RuleFile, plan_of
+from lrp._io.store.attributes import RuleFile, plan_of, stored_layouts
 from lrp._io.store.channels import Channels
 from lrp._io.store.chunks import DAMAGE
 from lrp._io.store.explanations import DETAILS, with_details
@@ -216,11 +217,12 @@ class Maps:
         inputs: Arrays,
         details: Arrays,
     ) -> Explanation:
-        def pack(arrays: Arrays) -> Nest:
-            return nest.apply(arrays.__getitem__, self._store.attributes["structure"]) if arrays else None
+        def pack(by_input: Mapping[str, object]) -> Nest:
+            return nest.apply(by_input.__getitem__, self._store.attributes["structure"]) if by_input else None
 
         attributes = self._store.attributes
         bare = Explanation(pack(relevance), score, target, pack(inputs), self._rules, head=attributes.get("head"))
+        bare = replace(bare, layout=pack(stored_layouts(attributes)), output_name=attributes.get("output_name", ""))
         return with_details(bare, attributes.get("features"), details)
 
     def _read(self, rows: np.ndarray) -> tuple[Arrays, Arrays]:

@@ -6,21 +6,22 @@ import csv
 import io
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lrp._base.errors import Error
 from lrp._io.batch import Arrays, Batch, BatchStream, join
 from lrp._io.driver import UnreachableError
 from lrp._io.messages import reason
 from lrp._io.store import map_files
-from lrp._io.store.attributes import Attributes
+from lrp._io.store.attributes import Attributes, stored_layouts
 from lrp._io.store.chunks import DAMAGE
 from lrp._io.store.layout import INDEX
 from lrp._io.store.location import Location
 from lrp._io.store.rows import selection, write_rows
 from lrp._io.store.store import Store
+from lrp._results import Layout
 
 _PNG_END = b"IEND\xaeB`\x82"
 
@@ -71,10 +72,14 @@ class FileWriter(Writer):
     format: str  # "figure" is a PNG with a title and a colour bar
     has_several_inputs: bool
     features: list[str] | None = None
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
 
     @classmethod
     def of(cls, location: Location, attributes: Attributes) -> FileWriter:
-        return cls(location, attributes["format"], len(attributes["input_names"]) > 1, attributes.get("features"))
+        has_several_inputs = len(attributes["input_names"]) > 1
+        return cls(
+            location, attributes["format"], has_several_inputs, attributes.get("features"), stored_layouts(attributes)
+        )
 
     def name(self, index: int, source: str) -> str:
         """Name a sample's file. The index keeps equal names apart, and nothing in it can point to another folder."""
@@ -111,7 +116,7 @@ class FileWriter(Writer):
             return map_files.to_nifti(sample)
         if self.format == "npy":
             return map_files.to_numpy(sample, as_archive=self.has_several_inputs)
-        return map_files.to_png(sample, self.features, as_figure=self.format == "figure")
+        return map_files.to_png(sample, self.features, self.layouts, as_figure=self.format == "figure")
 
     def read(self, index: int, source: str) -> Arrays:
         name = self.name(index, source)

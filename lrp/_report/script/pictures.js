@@ -6,7 +6,9 @@ const CARD_VARIABLES = 8; // with more, a card has no room for their names
 const CARD_PADDING_SHARE = 0.1; // from which a card mentions the padding
 const TRACE_ROW_HEIGHT = 320; // a trace takes 256 of these units
 
-const DRAW_PART = { image: drawPlanes, volume: drawPlanes, signal: drawSignal, table: drawBars, text: drawWords };
+const DRAW_PART = {
+  image: drawPlanes, volume: drawPlanes, video: drawPlanes, signal: drawSignal, table: drawBars, text: drawWords,
+};
 
 // `look.isLarge` is for an open picture, and `look.search` is what to point out in a text.
 function drawPicture(parts, look = {}) {
