@@ -155,7 +155,8 @@ def _check_own_code(
     if copies == 1:
         return findings
     run = partial(Run.on, example.graph, known=handles)
-    call = mixing_call(run, example, sample, size=copies or 3)
+    # The sample goes second. In a batch of three it would be the middle, which a flip or a median leaves alone.
+    call = mixing_call(run, example, sample, size=copies or 4)
     if call:
         fix = f"make it treat each sample by itself. {AS_ONE_SAMPLE}"
         findings.append(Refusal(call, "mixes the samples of a batch", fix, registrable=False))

@@ -87,8 +87,10 @@ def test_the_cause_is_named(cause):
         tf.cumsum,
         lambda x: x + tf.constant(noise(9, 3))[: tf.shape(x)[0]],
         lambda x: x / tf.cast(tf.shape(x)[0], x.dtype),
+        lambda x: x[::-1],
+        lambda x: ops.median(x, axis=0, keepdims=True) + 0 * x,
     ],
-    ids=["mean", "peak", "least", "running sum", "place", "count"],
+    ids=["mean", "peak", "least", "running sum", "place", "count", "flip", "median"],
 )
 def test_a_layer_that_mixes_samples_is_refused(mix, first):
     assert "'odd' (Custom) mixes the samples" in refusal(chain((3,), Custom(mix, name="odd"), dense([1, 2, 4])), first)
