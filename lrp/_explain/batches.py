@@ -11,7 +11,9 @@ import tensorflow as tf
 from lrp._base.devices import is_out_of_memory
 from lrp._base.errors import Error, summary, warn
 from lrp._base.progress import progress_bar
+from lrp._engine.graph.run import Run
 from lrp._engine.result import Result
+from lrp._engine.trace.check import check_sizes
 from lrp._explain import gaps, input_checks, map_warnings, result_checks
 from lrp._explain.compiled import Arguments
 from lrp._explain.inputs import Inputs
@@ -103,7 +105,7 @@ class Batches:
             objective = arguments.objective
             if None in self.output.shape and isinstance(objective, Region) and objective.mask is not None:
                 raise Error(f"region= may not fit the output's positions: {summary(error)}") from error
-            raise cannot_run(self.inputs, error) from error
+            raise cannot_run(self.inputs, self._first_cause(error, arguments)) from error
         except (tf.errors.OpError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -112,6 +114,14 @@ class Batches:
             if self.question.batch_size is not None:
                 raise Error(f"A batch of {rows} does not fit in memory. Lower batch_size=, or leave it out.") from error
             return None
+
+    def _first_cause(self, error: tf.errors.OpError, arguments: Arguments) -> tf.errors.OpError:
+        """Check the sizes again, since a compiled function reports whichever of its operations fails soonest."""
+        try:
+            check_sizes(Run.on(self.traced.program.graph, arguments.inputs))
+        except tf.errors.OpError as earlier:
+            return earlier
+        return error
 
     def _check_inputs(self, arguments: Arguments) -> None:
         program = self.traced.program
