@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from lrp._base.errors import Error
 from lrp._base.urls import was_url, without_secrets
-from lrp._io.store.maps import Maps
+from lrp._io.store.maps import Maps, token_names
 from lrp._report.class_names import default_names, given_names
 from lrp._report.destination import checked_destination, write_page
 from lrp._report.encoding import PictureEncoder
@@ -70,7 +70,8 @@ def _class_names(findings: Findings, user_names: object) -> dict[int, str]:
     """Return a name for each class that occurs: the user's, or else the export's own, or else its number."""
     attributes = findings.maps.attributes
     if user_names is None:
-        return default_names(findings.all_classes, attributes.get("class_names"), findings.subject.unit or "class")
+        names = default_names(findings.all_classes, attributes.get("class_names"), findings.subject.unit or "class")
+        return names | {index: f"token {text!r}" for index, text in token_names(findings.maps).items()}
     return given_names(findings.all_classes, user_names, attributes.get("classes"))
 
 

@@ -73,7 +73,7 @@ def _model(attributes: Attributes) -> list[object]:
 
 
 def _references(attributes: Attributes) -> str:
-    return _listed({name: attributes["explained"].get(name) for name in _REFERENCES})
+    return _listed({name: attributes["explained"].get(name) for name in _REFERENCES}) or "none"
 
 
 def _features(attributes: Attributes) -> list[str]:

@@ -25,6 +25,7 @@ from lrp._io.store.explanations import DETAILS, with_details
 from lrp._io.store.location import location_of
 from lrp._io.store.rows import read_rows, selection
 from lrp._io.store.store import Store
+from lrp._io.store.texts import unpack_names
 from lrp._io.store.writers import FileWriter, writer_for
 from lrp._results import Explanation
 
@@ -261,6 +262,15 @@ def pieces(maps: Maps, rows: np.ndarray) -> Iterator[np.ndarray]:
     sample_bytes = sum(array.nbytes // max(1, array.shape[0]) for array in arrays)
     size = max(1, _READ_BYTES // sample_bytes) if sample_bytes else 1
     return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def token_names(maps: Maps) -> dict[int, str]:
+    """Return the text of each explained token of a language model, by its class. Other stores have none."""
+    if "target_name" not in maps._store.columns:
+        return {}
+    packed = dict(zip(maps.target[maps.done].tolist(), maps._column("target_name")[maps.done], strict=True))
+    names = unpack_names(np.array(list(packed.values()), object))
+    return dict(zip(packed, names, strict=True)) if names else {}
 
 
 def model_inputs(maps: Maps, rows: np.ndarray) -> Nest:

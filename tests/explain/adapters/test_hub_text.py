@@ -144,3 +144,4 @@ def test_an_export_takes_and_keeps_the_text_of_a_token(format, tmp_path):
         lrp.export(model, texts, tmp_path / "each", target=[" b", " a"], format=format)
     maps = lrp.export(model, texts, tmp_path / "one", target=" c", format=format)
     assert (maps.attributes["explained"]["target"], maps[0].target_names) == (7, [" c"])
+    assert "token &#39; c&#39;" in lrp.report(maps, tmp_path / "report.html").read_text(encoding="utf-8")
