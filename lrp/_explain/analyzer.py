@@ -9,6 +9,7 @@ from typing import ParamSpec, TypedDict, TypeVar
 
 import keras
 import numpy as np
+import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from lrp._base import backend
@@ -18,7 +19,7 @@ from lrp._base.nest import Nest
 from lrp._engine.plan.build import Choices
 from lrp._engine.plan.meaning import describe_meaning
 from lrp._engine.plan.plan import Plan
-from lrp._explain import inputs, keywords
+from lrp._explain import differentiable, inputs, keywords
 from lrp._explain.adapters.generation import generate
 from lrp._explain.job import Job
 from lrp._explain.keywords import ChannelsByLayer, Position, Target
@@ -36,6 +37,11 @@ _FAULT = "Check that the model runs on x. If it does, this is a fault in lrp: pl
 
 def _with_our_errors(method: Callable[_Parameters, _Answer]) -> Callable[_Parameters, _Answer]:
     return explained(f"Analyzer.{method.__name__}", _FAULT)(method)
+
+
+def _without_autograph(method: Callable[_Parameters, _Answer]) -> Callable[_Parameters, _Answer]:
+    """Keep a user's `tf.function` from rewriting the source of all that the method calls."""
+    return tf.autograph.experimental.do_not_convert(method)
 
 
 class Analyzer:
@@ -160,6 +166,42 @@ class Analyzer:
             progress=progress,
         )
         return job_of(self, x, question).explanation()
+
+    @_without_autograph
+    @_with_our_errors
+    def relevance(
+        self,
+        x: Nest,
+        target: Target = None,
+        *,
+        contrast: bool = False,
+        weights: ArrayLike | None = None,
+        output: str | int | None = None,
+        position: Position = None,
+        region: ArrayLike | None = None,
+        baseline: Nest = None,
+        background: Nest = None,
+        condition: ChannelsByLayer = None,
+    ) -> Nest:
+        """Return `explain(...).relevance` as tensors, which can be differentiated by the weights and by x.
+
+        It works inside `tf.function`, `tf.GradientTape` and `fit`, on the whole batch at once. The arguments are as in
+        `explain`, and x, the target, weights, positions, regions and references may be tensors. A wrong value in one
+        of a graph's tensors raises `tf.errors.InvalidArgumentError` when the graph runs. Under XLA, which has no
+        assertions, it makes the maps NaN.
+        """
+        return differentiable.relevance(
+            self.model,
+            partial(job_of, self),
+            x,
+            differentiable.Keywords(target, weights, position, region),
+            contrast=contrast,
+            output=output,
+            baseline=baseline,
+            background=background,
+            condition=condition,
+            preprocess=self._preprocess,
+        )
 
     @_with_our_errors
     def explain_classes(

@@ -21,14 +21,7 @@ _MOST_SAMPLES = 1024
 def choose(traced: Traced, inputs: Inputs, question: Question, references: References | None = None) -> int:
     """Return how many samples, or pairs of a sample and a reference, go into one batch."""
     program = traced.program
-    # Relevance inside the model, and statistics of a whole tensor, may be one sample's only if it is alone.
-    looks_inside = bool(question.layers) or references is not None
-    if program.needs_samples_alone or (program.reorders_samples and looks_inside):
-        if looks_inside and (traced.fixed_batch or 1) > 1:
-            raise Error(
-                "layers= and references cannot tell the samples apart in a model that moves its batch axis and runs "
-                f"only on batches of {traced.fixed_batch}. Let the model take any batch size."
-            )
+    if takes_samples_alone(traced, looks_inside=bool(question.layers) or references is not None):
         return 1
     given = traced.fixed_batch or question.batch_size
     if given:
@@ -40,6 +33,19 @@ def choose(traced: Traced, inputs: Inputs, question: Question, references: Refer
     if sample_bytes * count <= _LEAST_BYTES:
         return _MOST_SAMPLES
     return int(np.clip(_budget(program) // sample_bytes, 1, _MOST_SAMPLES))
+
+
+def takes_samples_alone(traced: Traced, looks_inside: bool) -> bool:
+    """Tell whether each sample needs a batch of its own. `looks_inside` is for layers= and references."""
+    program = traced.program
+    # Relevance inside the model, and statistics of a whole tensor, may be one sample's only if it is alone.
+    is_alone = program.needs_samples_alone or (program.reorders_samples and looks_inside)
+    if is_alone and looks_inside and (traced.fixed_batch or 1) > 1:
+        raise Error(
+            "layers= and references cannot tell the samples apart in a model that moves its batch axis and runs "
+            f"only on batches of {traced.fixed_batch}. Let the model take any batch size."
+        )
+    return is_alone
 
 
 def _budget(program: Program) -> float:

@@ -10,6 +10,7 @@ from lrp._engine.plan.program import Program
 from lrp._explain.inputs import Inputs
 
 _CELL_BY_CELL = ops.Elementwise | ops.Move | ops.Fill
+_KEEP_GAPS = ops.Move | ops.Fill | ops.Identity | ops.Addition | ops.Scaling | ops.Division
 _DROP_NAN = ("MulNoNan", "DivNoNan")
 
 
@@ -27,14 +28,33 @@ def check(program: Program, inputs: Inputs, arrays: list[np.ndarray]) -> None:
             )
 
 
+def needed_as_numbers(program: Program, given: Value) -> dict[Value, str]:
+    """Return the values in which this input's gaps must be filled in, each with the name of what reads it.
+
+    This needs no run. In return, it lets gaps pass only through moves and plain arithmetic.
+    """
+    with_gaps = {given}
+    with_rules = _nodes_with_rules(program)
+    needed: dict[Value, str] = {}
+    for node in program.graph.nodes():
+        if with_gaps.isdisjoint(node.inputs) or isinstance(node.op, ops.ShapeOf) or node.output.dtype.is_bool:
+            continue
+        if isinstance(node.op, _KEEP_GAPS) and node.output.dtype.is_floating and node not in with_rules:
+            with_gaps.update(node.outputs)
+        else:
+            needed = {x: _name(node) for x in node.inputs if x in with_gaps} | needed
+    return needed
+
+
+def _nodes_with_rules(program: Program) -> set[Node]:
+    return {node for step in program.reached if program.rows[step].rule for node in (step.node, *step.absorbed)}
+
+
 def _first_reader(program: Program, run: Run, given: Value) -> str | None:
     """Name the first thing that needs a number where this input has a gap, if anything does."""
     graph = program.graph
     with_gaps = {given}
-    with_rules: set[Node] = set()
-    for step in program.reached:
-        if program.rows[step].rule:
-            with_rules.update([step.node, *step.absorbed])
+    with_rules = _nodes_with_rules(program)
     for node in graph.nodes():
         if with_gaps.isdisjoint(node.inputs) or isinstance(node.op, ops.ShapeOf):
             continue

@@ -78,12 +78,17 @@ def check_masks(program: Program, arrays: list[np.ndarray]) -> None:
     given = dict(zip(program.graph.inputs, arrays, strict=True))
     for assumption in program.assumptions:
         if assumption.mask and not _is_binary(given[assumption.mask]):
-            name = program.input_name(assumption.mask)
-            raise UnsupportedError(
-                f"The input '{name}' has whole numbers that scale or shift other values, as a mask does, but they are "
-                f"not all 0 or 1. Pass masks=[] if it is data, such as a count, or masks=['{name}'] if it is a mask, "
-                "a length or a list of edges, which gets no relevance."
-            )
+            raise UnsupportedError(about_mask(program, assumption.mask))
+
+
+def about_mask(program: Program, mask: Value) -> str:
+    """Return the message for an input that is taken for a mask, but holds other numbers than 0 and 1."""
+    name = program.input_name(mask)
+    return (
+        f"The input '{name}' has whole numbers that scale or shift other values, as a mask does, but they are "
+        f"not all 0 or 1. Pass masks=[] if it is data, such as a count, or masks=['{name}'] if it is a mask, "
+        "a length or a list of edges, which gets no relevance."
+    )
 
 
 def check_pixels(program: Program, arrays: list[np.ndarray]) -> None:
@@ -92,14 +97,21 @@ def check_pixels(program: Program, arrays: list[np.ndarray]) -> None:
     That rule spreads relevance over a first stride, and so over values that the one-hot code says are absent.
     """
     given = dict(zip(program.graph.inputs, arrays, strict=True))
+    for value, axis, message in taken_for_pixels(program):
+        if _is_one_hot(given[value], axis):
+            raise UnsupportedError(message)
+
+
+def taken_for_pixels(program: Program) -> Iterator[tuple[Value, int, str]]:
+    """Yield each input that the default takes for pixels, its axis of channels, and the message if it is one-hot."""
     for step in program.steps_assuming_pixels:
         row = program.rows[step]
         channels = 1 if getattr(row.layer, "data_format", None) == "channels_first" else -1
-        if any(given[x].ndim > 3 and _is_one_hot(given[x], channels) for x in inputs_behind(step)):
-            raise UnsupportedError(
-                f"The input's channels are one-hot, and the default rule of step '{row.name}' is for pixels: it would "
-                'give relevance to absent values. Pass rules=[{lrp.FIRST: lrp.rules.Gamma()}, "auto"].'
-            )
+        message = (
+            f"The input's channels are one-hot, and the default rule of step '{row.name}' is for pixels: it would "
+            'give relevance to absent values. Pass rules=[{lrp.FIRST: lrp.rules.Gamma()}, "auto"].'
+        )
+        yield from ((x, channels, message) for x in inputs_behind(step) if x.shape.rank > 3)
 
 
 def inputs_behind(step: Step) -> Iterator[Value]:

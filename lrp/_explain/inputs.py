@@ -77,7 +77,7 @@ def read(model: keras.Layer, x: Nest, argument: str = "x") -> Inputs:
     if not named:
         raise Error(f"{argument} is empty. Pass a batch with at least one sample.")
 
-    symbols = [None] * len(named) if declared is None else _matching_symbols(structure, declared, argument)
+    symbols = symbols_in_model(model, structure, argument)
     shapes = []
     dtypes = []
     for (name, array), symbol in zip(named.items(), symbols, strict=True):
@@ -99,12 +99,16 @@ def read(model: keras.Layer, x: Nest, argument: str = "x") -> Inputs:
     return Inputs(structure, list(named.values()), dtypes, shapes, argument)
 
 
+def symbols_in_model(model: keras.Layer, x: Nest, argument: str = "x") -> list[keras.KerasTensor | None]:
+    """Return the model's symbolic input for each leaf of x, or None if it declares none."""
+    declared = declared_inputs(model)
+    return [None] * len(nest.leaves(x)) if declared is None else _matching_symbols(x, declared, argument)
+
+
 def names_in_model(model: keras.Layer, inputs: Inputs) -> list[str]:
     """Return the name that the model gives each of these inputs, or "" if it declares none."""
-    declared = declared_inputs(model)
-    if declared is None:
-        return [""] * len(inputs.arrays)
-    return [symbol.name for symbol in _matching_symbols(inputs.structure, declared, inputs.argument)]
+    symbols = symbols_in_model(model, inputs.structure, inputs.argument)
+    return ["" if symbol is None else symbol.name for symbol in symbols]
 
 
 def as_array(given: object, argument: str) -> np.ndarray:
@@ -115,7 +119,7 @@ def _as_arrays(x: Nest, argument: str, takes_several: bool = False) -> Nest:
     """Return the same structure with a NumPy array for each input."""
     if isinstance(x, Mapping):
         return {key: _as_arrays(item, argument) for key, item in x.items() if item is not None}
-    if isinstance(x, list | tuple) and x and (takes_several or _holds_arrays(x)):
+    if isinstance(x, list | tuple) and x and (takes_several or holds_arrays(x)):
         return nest.like(x, [_as_arrays(item, argument) for item in x])
     return _as_one_array(x, argument)
 
@@ -151,11 +155,11 @@ def _as_one_array(x: Nest, argument: str) -> np.ndarray:
         ) from None
 
 
-def _holds_arrays(x: Nest) -> bool:
+def holds_arrays(x: Nest) -> bool:
     """Tell a list of several inputs from one input that is written as nested lists of numbers."""
     if isinstance(x, list | tuple):
-        return bool(x) and _holds_arrays(x[0])
-    return isinstance(x, Mapping) or (hasattr(x, "shape") and len(x.shape) > 0)
+        return bool(x) and holds_arrays(x[0])
+    return isinstance(x, Mapping) or (hasattr(x, "shape") and x.shape != ())
 
 
 def _matching_symbols(given: Nest, declared: Nest, argument: str) -> list[keras.KerasTensor]:

@@ -165,6 +165,11 @@ class Job:
             return replace(objective, position=self.position())
         return objective
 
+    def warn_of_assumptions(self) -> None:
+        for assumption in self.program.assumptions:
+            if assumption.warns:
+                warn(assumption.text)
+
     @cached_property
     def _found(self) -> detections.Found | None:
         """The detection of each sample, if the question is about one that has yet to be found."""
@@ -176,9 +181,7 @@ class Job:
 
     def _batches(self, classes: np.ndarray | None = None) -> Batches:
         question = replace(self.question, objective=self.fitted_objective(classes))
-        for assumption in self.program.assumptions:
-            if assumption.warns:
-                warn(assumption.text)
+        self.warn_of_assumptions()
         if self._found and isinstance(self.question.objective, Detection):
             detections.warn_of_missing(self.question.objective, self._found.detections)
         return Batches(self.traced, self.inputs, self.references, question, self.output, classes)

@@ -80,12 +80,13 @@ def _background(model: keras.Layer, inputs: Inputs, background: Nest) -> Inputs:
 def _baseline(program: Program, inputs: Inputs, baseline: Nest) -> Inputs:
     """Return a baseline for each sample. An input that it leaves out stays as it is in the sample."""
     samples = nest.named(inputs.structure)
-    given = _baseline_by_name(program, list(samples), baseline)
+    given = baseline_by_name(program, list(samples), baseline)
     arrays = [x if given.get(name) is None else _shaped_like(x, given[name], name) for name, x in samples.items()]
     return replace(inputs, arrays=arrays, argument="baseline")
 
 
-def _baseline_by_name(program: Program, names: list[str], baseline: Nest) -> Mapping[str, Nest]:
+def baseline_by_name(program: Program, names: list[str], baseline: Nest) -> Mapping[str, Nest]:
+    """Return what the user has given as the baseline of each input that has one."""
     if isinstance(baseline, list | tuple) and "" not in names:
         baseline = {str(index): part for index, part in enumerate(baseline)}
     if isinstance(baseline, Mapping):

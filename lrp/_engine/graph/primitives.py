@@ -55,8 +55,11 @@ class Captured(Primitive):
         return [tf.cast(self.tensor, work_dtype(self.tensor.dtype))]
 
 
+@dataclass(frozen=True, eq=False)
 class Handle(Captured):
-    """A Handle refers to a variable or a lookup table, whose contents may change."""
+    """A Handle refers to a `variable`, or else to a lookup table. The contents of both may change."""
+
+    variable: tf.Variable | None = None
 
     def compute(self, *tensors: Tensor) -> list[Tensor]:
         return [self.tensor]

@@ -75,8 +75,10 @@ class Converter:
     def _capture(self, function: tf.types.experimental.ConcreteFunction) -> None:
         """Note the variables and eager tensors that the function closes over. They are its last inputs."""
         placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
+        variables = {id(x.handle): x for x in function.variables if private_api.is_plain_variable(x)}
         for inside, outside in zip(placeholders, function.captured_inputs, strict=True):
-            primitive = Handle(outside) if outside.dtype == tf.resource else Captured(outside)
+            is_handle = outside.dtype == tf.resource
+            primitive = Handle(outside, variables.get(id(outside))) if is_handle else Captured(outside)
             self._emitted[inside.op] = (primitive, [])
             self._handles[id(outside)] = inside.op
 
@@ -137,14 +139,15 @@ class Converter:
         handles = [variable.handle for variable in x.variables]
         if any(self._handles.get(id(handle)) in self._assignments.unsteady for handle in handles):
             return self._add_fixed(CHANGED, [], like=x, reader=reader)
-        sources = [self._source_of_variable(handle, reader) for handle in handles]
+        sources = [self._source_of_variable(variable, reader) for variable in x.variables]
         return self._add_fixed(Derived(x.read), sources, like=x, reader=reader)
 
-    def _source_of_variable(self, handle: Tensor, reader: tf.Operation) -> Value:
+    def _source_of_variable(self, variable: tf.Variable, reader: tf.Operation) -> Value:
         """Return the value for a variable's handle, or for what the model assigned to it before `reader` ran."""
+        handle = variable.handle
         traced = self._handles.get(id(handle))
         if traced is None or traced not in self._assignments.changes:
-            return self._add_fixed(Handle(handle), [], like=handle, reader=reader)
+            return self._add_fixed(Handle(handle, variable), [], like=handle, reader=reader)
         assigned = self._last_assigned(traced, reader)
         return self(traced.outputs[0] if assigned is None else assigned)
 
