@@ -1,7 +1,9 @@
-"""Ask a whole export what a channel stands for and how a class is decided, and take a shortcut out of a model."""
+"""Ask a whole export what a channel stands for and how a class is decided; prove a shortcut, and take it out."""
 
 from lrp.concepts._ranking import top_samples
 from lrp.concepts._removal import remove
+from lrp.concepts._shortcuts import shortcuts
+from lrp.concepts._shortcuts.finding import Shortcut
 from lrp.concepts._strategies import Strategies, strategies
 
-__all__ = ["Strategies", "remove", "strategies", "top_samples"]
+__all__ = ["Shortcut", "Strategies", "remove", "shortcuts", "strategies", "top_samples"]

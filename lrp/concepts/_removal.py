@@ -14,6 +14,7 @@ from lrp._base.errors import Error, explained, warn
 from lrp._base.nest import Nest
 from lrp._results import Explanation
 from lrp._results.tables import optional
+from lrp.concepts._shortcuts.finding import Shortcut, unmarked_samples
 
 if TYPE_CHECKING:
     import keras
@@ -25,7 +26,9 @@ _ODD = slice(1, None, 2)
 
 
 @explained("lrp.concepts.remove", "Check that the model runs on both sets, and that Keras can save and load it.")
-def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: Nest | Explanation) -> keras.Model:
+def remove(
+    model: keras.Model, layer: str, affected: Shortcut | Nest | Explanation, clean: Nest | Explanation = None
+) -> keras.Model:
     """Return a new model that does not see what sets the `affected` samples apart from the `clean` ones.
 
     With v the unit vector between the two sets' mean activations at `layer`, each activation a there becomes
@@ -36,12 +39,19 @@ def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: 
     Args:
         model: a Functional or Sequential model.
         layer: the name of a layer in it, or in a model inside it.
-        affected, clean: batches, DataFrames or `maps[...]`. They should differ in the shortcut alone.
+        affected, clean: batches, DataFrames or `maps[...]`. They should differ in the shortcut alone. A finding of
+            `shortcuts` stands for both: its hosts after and before the part is pasted in.
     """
     require_tensorflow()
     from lrp.concepts._projection import Projector
 
     _check_model(model)
+    if isinstance(affected, Shortcut) == (clean is not None):
+        raise Error("Pass either a finding of lrp.concepts.shortcuts, or both `affected` and `clean` samples.")
+    unmarked = None
+    if isinstance(affected, Shortcut):
+        unmarked = unmarked_samples(affected)
+        affected, clean = affected.pairs()
     affected = _checked_samples("affected", affected, model)
     clean = _checked_samples("clean", clean, model)
     projector = Projector(model, layer)
@@ -64,7 +74,10 @@ def remove(model: keras.Model, layer: str, affected: Nest | Explanation, clean: 
     best_axis = min(outputs_by_axis, key=lambda channel_axis: test.cost(outputs_by_axis[channel_axis]))
 
     _print_result(test, outputs_by_axis[best_axis], layer=layer, is_over_positions=best_axis is None)
-    return projector.projected_model(best_axis, affected=all_affected_sums, clean=all_clean_sums)
+    mended = projector.projected_model(best_axis, affected=all_affected_sums, clean=all_clean_sums)
+    if unmarked is not None and _gives_one_class(model, unmarked):
+        _print_harm_to_class(model, mended, unmarked, layer=layer)
+    return mended
 
 
 @dataclass(frozen=True)
@@ -124,6 +137,14 @@ def _print_result(test: _DirectionTest, outputs: _SetOutputs, *, layer: str, is_
     )
     if share_left > 0.5:
         warn(f"The model still tells the two sets apart after '{layer}'. Try another layer, or sets that differ less.")
+
+
+def _print_harm_to_class(model: keras.Model, mended: keras.Model, unmarked: Nest, *, layer: str) -> None:
+    """Print what a finding's pairs cannot show, since all are of other classes: the harm to the part's own class."""
+    changed = np.mean(_predicted_classes(_logits(model, unmarked)) != _predicted_classes(_logits(mended, unmarked)))
+    print(f"Of the samples of the part's own class that do not carry it, {changed:.0%} change their class.")
+    if changed > 0.25:
+        warn(f"At '{layer}', the direction of the part is that of its class too. Try an earlier layer, or train again.")
 
 
 def _check_model(model: keras.Model) -> None:

@@ -115,7 +115,7 @@ def explain_through_channel(
     maps: Maps, model: ModelOrPath, *, layer: str, channel: int, rows: np.ndarray
 ) -> Explanation:
     """Explain these samples again as in the export, but with only the relevance that flows through one channel."""
-    analyzer = _analyzer_of_export(maps, model)
+    analyzer = analyzer_of_export(maps, model)
     if maps[rows[0]].tokens is None:
         return _explain_batch(maps, analyzer, layer=layer, channel=channel, rows=rows)
     # Texts go alone, as in the export, since padding to the longest may change the model's answer.
@@ -173,7 +173,7 @@ def _options_of_export(maps: Maps) -> dict[str, Any]:
     return options
 
 
-def _analyzer_of_export(maps: Maps, model: ModelOrPath) -> Analyzer:
+def analyzer_of_export(maps: Maps, model: ModelOrPath) -> Analyzer:
     """Return the user's analyzer, or make one with the rules and settings that the export was made with."""
     from lrp._explain import Analyzer
     from lrp.rules import from_json

@@ -275,12 +275,17 @@ def token_names(maps: Maps) -> dict[int, str]:
 
 def model_inputs(maps: Maps, rows: np.ndarray) -> Nest:
     """Return the inputs as the model got them, where an `Explanation` may have joined them into a table."""
+    _, inputs = stored_arrays(maps, rows)
+    return nest.apply(inputs.__getitem__, maps._store.attributes["structure"])
+
+
+def stored_arrays(maps: Maps, rows: np.ndarray) -> tuple[Arrays, Arrays]:
+    """Return the relevance and the inputs of these rows, each by the name of the model's input."""
     if not maps._store.attributes["keeps_inputs"]:
         raise Error("The export does not hold its inputs. Export again as Zarr, without --no-inputs.")
     with maps._store.unchanged():
-        stored = maps._read(rows)[1]
-    inputs = {name: x.astype(object) if x.dtype.kind == "T" else x for name, x in stored.items()}
-    return nest.apply(inputs.__getitem__, maps._store.attributes["structure"])
+        relevance, inputs = maps._read(rows)
+    return relevance, {name: x.astype(object) if x.dtype.kind == "T" else x for name, x in inputs.items()}
 
 
 def _add_up(totals: Arrays, arrays: Arrays, rows: np.ndarray) -> None:
