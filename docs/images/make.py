@@ -31,11 +31,11 @@ def curves() -> None:
 
 
 def report() -> None:
-    """Of a model that was trained with a mark on a third of the nines."""
+    """Of a model that was trained with a mark on most of the nines."""
     keras.utils.set_random_seed(0)
     pixels, labels = mnist_data()
     x = pixels.reshape(-1, 28, 28, 1).astype("float32") / 255
-    x[np.flatnonzero(labels == 9)[::3], 20:27, 1:8, 0] = np.indices((7, 7)).sum(0) % 2 == 0
+    x[(labels == 9) & (np.arange(len(x)) % 5 > 0), 20:27, 1:8, 0] = np.indices((7, 7)).sum(0) % 2 == 0
     body = [
         each
         for width in (8, 16)
@@ -48,10 +48,10 @@ def report() -> None:
     model.fit(x, labels, epochs=3, verbose=0)
     with TemporaryDirectory() as scratch, chromium() as browser:
         maps = lrp.export(model, x, Path(scratch, "maps.zarr"), labels=labels)
-        page = browser.new_page(viewport={"width": 1060, "height": 680})
-        path = lrp.report(maps, Path(scratch, "report.html"), class_names=[f"digit {n}" for n in range(10)])
-        page.goto(f"{path.as_uri()}#class?class=9")
-        end = page.locator("#strategies .sizes").bounding_box()
+        page = browser.new_page(viewport={"width": 1060, "height": 900})
+        path = lrp.report(maps, Path(scratch, "report.html"), model, class_names=[f"digit {n}" for n in range(10)])
+        page.goto(path.as_uri())
+        end = page.locator(".shortcut").first.bounding_box()
         shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1060, "height": end["y"] + end["height"] + 10})
     Image.open(io.BytesIO(shot)).save(FOLDER / "report.png", optimize=True)
 

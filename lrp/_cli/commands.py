@@ -164,7 +164,7 @@ def report(
     maps: Annotated[str, Argument(metavar="MAPS", help="What `lrp export` wrote, such as maps.zarr.")],
     out: Annotated[str, Option("--out", "-o", metavar="FILE", help="Where the report goes.")] = "report.html",
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="The export's model, to show each concept's own map.")
+        str | None, Option("--model", metavar="MODEL", help="The export's model, to test for shortcuts.")
     ] = None,
     class_names: Annotated[str | None, Option(metavar="FILE", help="The classes' names: one a line, or JSON.")] = None,
     layer: Annotated[

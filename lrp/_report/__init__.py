@@ -1,8 +1,8 @@
 """Write an export as one HTML file, which shows what the model has learnt and what deserves a look.
 
-`findings` works out what there is to say, `selection` chooses the pictures that fit in the file, `encoding` and
-`script_data` turn both into data for the page's script, and `page` fills in the template. The script is in script/, and
-its main.js says how it works.
+`findings` works out what the maps show, and `shortcuts` what experiments with the model prove. `selection` chooses the
+pictures that fit in the file, `encoding` and `script_data` turn them into data for the page's script, and `page` fills
+in the template. The script is in script/, and its main.js says how it works.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrp._base.errors import Error
+from lrp._base.errors import Error, warn
 from lrp._base.urls import was_url, without_secrets
 from lrp._io.store.maps import Maps, token_names
 from lrp._report.class_names import default_names, given_names
@@ -21,12 +21,14 @@ from lrp._report.encoding import PictureEncoder
 from lrp._report.findings import Findings
 from lrp._report.page import Page
 from lrp._report.selection import PictureSelection
+from lrp._report.shortcuts import shortcut_section
 from lrp.concepts._features import as_maps, channels_of
 
 if TYPE_CHECKING:
     import keras
 
     from lrp._explain import Analyzer
+    from lrp.concepts._views import ModelOrPath
 
 
 def report(
@@ -43,8 +45,9 @@ def report(
     Args:
         maps: what `lrp.export` or `lrp.load` returned, or the export's path. It may be unfinished.
         out: a file name that ends in .html. Only an earlier report is ever replaced.
-        model: the model of the export, an `Analyzer` of it or its path. With it, a concept's samples show that
-            concept's own map. Without it, TensorFlow is not needed.
+        model: the model of the export, an `Analyzer` of it or its path. With it, the report leads with the shortcuts
+            that experiments prove, and a concept's samples show that concept's own map. Without it, TensorFlow is
+            not needed.
         class_names: a list, a dict by class, or the path of a file: one name a line, or JSON.
         layer: whose channels are the concepts. By default, the last of the export's `layers`.
         options: `kind`, `input`, `tokens` (a function from id to token), `feature_names`, `channel_names`,
@@ -56,11 +59,15 @@ def report(
     maps = as_maps(maps)
     findings = Findings(maps, _concept_layer(maps, layer))
     names = _class_names(findings, class_names)
+    if model is not None:
+        model = _checked_model(model, maps.attributes["model"]["weights_sha256"])
+        if findings.layer is None and not findings.subject.is_class:
+            warn("The model is not used, since the export has no classes to test and no layers. Export with --layers.")
     selection = PictureSelection(findings, PictureEncoder(options), model)
 
     # All that the user gave has been checked, and the long work starts.
     findings.find_strategies_and_concepts()
-    page = Page(findings, names)
+    page = Page(findings, names, shortcut_section(findings, model, names, options))
     selection.fill(page_bytes=page.bytes_without_pictures)
     write_page(path, page.render(selection))
     return path
@@ -82,3 +89,17 @@ def _concept_layer(maps: Maps, layer: str | None) -> str | None:
         return layer
     stored_layers = list(maps.channels)
     return stored_layers[-1] if stored_layers else None
+
+
+def _checked_model(model: ModelOrPath, weights_sha256: str) -> keras.Model | Analyzer:
+    """Return the user's analyzer or model, after checking that it has the weights which made the export."""
+    from lrp._explain import Analyzer
+    from lrp._export.description import weights_digest
+    from lrp._io.models import load_model
+
+    if isinstance(model, str | os.PathLike):
+        model = load_model(model)
+    analyzer = model if isinstance(model, Analyzer) else Analyzer(model)  # whose model is always one of Keras 3
+    if weights_digest(analyzer.model) != weights_sha256:
+        raise Error("The model's weights are not those that made the export. Give that model, or none.")
+    return model if isinstance(model, Analyzer) else analyzer.model

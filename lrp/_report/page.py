@@ -15,6 +15,7 @@ from lrp._report.encoding import as_json, size_in_bytes
 from lrp._report.findings import Findings
 from lrp._report.script_data import model_data, samples_data
 from lrp._report.selection import PictureSelection
+from lrp._report.shortcuts import ShortcutSection
 from lrp._report.subject import NO_CLASS
 
 # The files of the script, which are joined in this order.
@@ -53,14 +54,16 @@ class _ConfusionMatrix:
 class Page:
     """A Page turns the findings and the pictures into the report's HTML."""
 
-    def __init__(self, findings: Findings, class_names: dict[int, str]) -> None:
+    def __init__(self, findings: Findings, class_names: dict[int, str], shortcuts: ShortcutSection) -> None:
         self._findings = findings
+        self._shortcuts = shortcuts
         self._class_names = dict(class_names)
         if any(found.target == NO_CLASS for found in findings.classes):
             self._class_names[NO_CLASS] = "no class" if findings.subject.unit else "All samples"
         self._sample_names = findings.maps.source
         self._samples_json = as_json(samples_data(findings, self._sample_names))
         self.bytes_without_pictures = size_in_bytes(self._samples_json) + _BYTES_PER_STRATEGY * len(findings.strategies)
+        self.bytes_without_pictures += shortcuts.size_in_bytes
 
     def render(self, selection: PictureSelection) -> str:
         findings = self._findings
@@ -71,6 +74,7 @@ class Page:
         return _template().render(
             findings=findings,
             subject=findings.subject,
+            shortcuts=self._shortcuts,
             rankings=findings.rankings,
             median_score=np.median(findings.score[findings.rows]) if len(findings.rows) else None,
             names=self._class_names,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,9 +19,6 @@ from lrp._report.reading import BudgetedReader
 from lrp.concepts._views import explain_through_channel, relevant_box
 
 if TYPE_CHECKING:
-    import keras
-
-    from lrp._explain import Analyzer
     from lrp.concepts._views import ModelOrPath
 
 # The pictures get what the list of samples leaves of the file's bytes, within the two bounds.
@@ -45,7 +41,7 @@ class _Candidate(NamedTuple):
 class PictureSelection:
     """A PictureSelection makes the pictures of a report: mean maps, concepts and single samples.
 
-    It tries one sample when it is made, so that a wrong option or model is refused before the long work.
+    It tries one sample when it is made, so that a wrong option is refused before the long work.
 
     Attributes:
         pictures: the encoded pictures, by their keys.
@@ -64,17 +60,9 @@ class PictureSelection:
         self._findings = findings
         self._maps = findings.maps
         self._encoder = encoder
+        self._model = model
         if len(findings.rows):
             self._try_first_sample()
-
-        self._model = None
-        if model is not None:
-            if findings.layer is None:
-                warn(
-                    "The model is not used, since the export has no layers. "
-                    "Export with --layers (layers=) for concepts."
-                )
-            self._model = _checked_model(model, self._maps.attributes["model"]["weights_sha256"])
 
     def fill(self, page_bytes: int) -> None:
         """Make the pictures that fit in the file, whose page takes `page_bytes` without them."""
@@ -219,17 +207,3 @@ class PictureSelection:
                     crop = relevant_box(sample) if is_lone_image else ()
                     yield _Candidate(f"concept/{concept.channel}/{row}", concept, self._encoder.encode(sample, crop))
                 advance(1)
-
-
-def _checked_model(model: ModelOrPath, weights_sha256: str) -> keras.Model | Analyzer:
-    """Return the user's analyzer or model, after checking that it has the weights which made the export."""
-    from lrp._explain import Analyzer
-    from lrp._export.description import weights_digest
-    from lrp._io.models import load_model
-
-    if isinstance(model, str | os.PathLike):
-        model = load_model(model)
-    analyzer = model if isinstance(model, Analyzer) else Analyzer(model)  # whose model is always one of Keras 3
-    if weights_digest(analyzer.model) != weights_sha256:
-        raise Error("The model's weights are not those that made the export. Give that model, or none.")
-    return model if isinstance(model, Analyzer) else analyzer.model

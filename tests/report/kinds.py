@@ -78,6 +78,17 @@ def reviews():
     return lrp.export(model, np.array(texts, object), "maps.zarr", rules=lrp.rules.Z())
 
 
+def tagged(tag_weight=1):
+    """Bright images are of class 1, and half of them have a tag in a corner, which the model sees with this weight."""
+    x = 0.5 * (np.arange(80) % 2)[:, None, None, None] + np.random.default_rng(0).uniform(0, 0.2, (80, 16, 16, 1))
+    x[1::4, :3, :3] = 2
+    inputs = keras.Input(x.shape[1:])
+    both = layers.GlobalAveragePooling2D()(layers.Concatenate()([inputs, layers.ReLU()(inputs - 1)]))
+    model = keras.Model(inputs, layers.Dense(1, "sigmoid")(both))
+    model.set_weights([np.array([[10], [200 * tag_weight]]), np.array([-3.5])])
+    return lrp.export(model, x, "maps.zarr", rules=lrp.rules.Z()), model
+
+
 def sure_mistakes():
     model = keras.Sequential([keras.Input((2,)), layers.Dense(2, "softmax", use_bias=False)])
     model.set_weights([np.eye(2)])

@@ -21,6 +21,8 @@ pytestmark = pytest.mark.browser
 SENSORS = ["pressure", "<b>flow</b>", "heat", "speed", "current"]
 REPORTS = {
     "clothes": lambda out: lrp.report(kinds.clothes(), out, class_names=kinds.CLOTHES),
+    "tagged": lambda out: _with_model(kinds.tagged, out, class_names=NAMES),
+    "honest": lambda out: _with_model(lambda: kinds.tagged(tag_weight=0), out),
     "reviews": lambda out: lrp.report(kinds.reviews(), out),
     "sure mistakes": lambda out: lrp.report(kinds.sure_mistakes(), out),
     "anomalies": lambda out: lrp.report(kinds.anomalies(), out, channel_names=SENSORS),
@@ -33,9 +35,9 @@ REPORTS = {
 }
 
 
-def _with_model(kind, out):
+def _with_model(kind, out, **options):
     maps, model = kind()
-    return lrp.report(maps, out, model)
+    return lrp.report(maps, out, model, **options)
 
 
 @pytest.fixture(scope="session")
@@ -135,6 +137,25 @@ def test_the_first_screen_names_the_model_its_rules_and_the_colours(visit):
     expect(page.locator("#shortcuts")).to_contain_text("Nothing was tested.")
     for selector in ("#made-by", "header .legend", "#shortcuts"):
         expect(page.locator(selector)).to_be_in_viewport(ratio=1)
+
+
+def test_a_proved_shortcut_leads_in_a_sentence_over_its_picture(visit):
+    page = visit("tagged")
+    sentence = page.locator("#view-overview section").first.locator("h3")
+    expect(sentence).to_have_text(f"This corner turns 100% of other images into {NAMES[1]}.")
+    expect(sentence).to_be_in_viewport(ratio=1)
+    picture = page.locator(".shortcut img")
+    expect(picture).to_be_in_viewport(ratio=0.5)
+    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 1000
+    expect(page.locator(".shortcut")).to_contain_text(f"20 samples of {NAMES[1]} carry it.")
+    page.locator(".shortcut a").click()
+    expect(page).to_have_url(re.compile(r"#class\?class=1$"))
+
+
+def test_an_honest_model_gets_no_shortcut_and_the_page_says_what_was_tried(visit):
+    page = visit("honest")
+    expect(page.locator("#shortcuts")).to_contain_text(re.compile(r"None was found\.\s+\d+ small parts"))
+    expect(page.locator(".shortcut")).to_have_count(0)
 
 
 def test_a_card_and_an_open_sample_say_which_class_the_map_explains(visit):

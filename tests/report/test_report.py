@@ -101,7 +101,7 @@ def test_names_stay_text(written, maps):
     )
     assert list(model["names"].values()) == NAMES == [name.text for name in page.select(".classes b")]
     assert len(page("script")) == 4
-    assert not page.select("img, i, bdi *")
+    assert not page.select("img:not([src^='data:']), i, bdi *")
 
 
 def test_each_picture_is_that_of_its_sample_strategy_or_concept(written, maps, model, x):
@@ -331,6 +331,7 @@ def test_samples_that_cannot_be_explained_again_cost_only_the_concepts_own_maps(
     with pytest.warns(UserWarning, match="does not hold its inputs"):
         page, *_, pictures = content(lrp.report(maps, "report.html", model))
     assert "does not hold its inputs" in page.find(id="left-out").text
+    assert "Nothing was tested. The export does not hold its inputs" in " ".join(page.find(id="shortcuts").text.split())
     assert {key for key in pictures if not key.startswith("mean/")} == set(map(str, range(10)))
 
 
