@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lrp._base.errors import Error
 from lrp._report.findings import Findings
-from lrp.concepts._shortcuts import Search, search
+from lrp.concepts._shortcuts import ShortcutSearch, search
 from lrp.concepts._shortcuts.finding import Shortcut, exhibits_of
 from lrp.concepts._shortcuts.parts import Names
 from lrp.plot._figure import Canvas
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _DOTS_PER_INCH = 160
 
 
-class _Options(TypedDict, total=False):
-    """_Options are the user's options for the report's pictures."""
+class _PictureOptions(TypedDict, total=False):
+    """_PictureOptions are the user's options for the report's pictures."""
 
     kind: str
     input: str | int
@@ -57,7 +57,7 @@ class ShortcutSection:
         refusal: why nothing could be tested although there was a model.
     """
 
-    search: Search | None = None
+    search: ShortcutSearch | None = None
     shown: list[ShownShortcut] = field(default_factory=list)
     refusal: str = ""
 
@@ -72,7 +72,7 @@ def shortcut_section(
     """Run the experiments, if there is a model and the export is of classes."""
     if model is None or not findings.subject.is_class:
         return ShortcutSection()
-    given = cast(_Options, options)
+    given = cast(_PictureOptions, options)
     # With `input`, these two are about that input alone, and all inputs are searched.
     kind = None if "input" in given else given.get("kind")
     channel_axis = None if "input" in given else given.get("channel_axis")
@@ -90,7 +90,7 @@ class _NamesOfAll(dict[int, str]):
         return f"class {index}"
 
 
-def _shown(shortcut: Shortcut, class_names: dict[int, str], options: _Options) -> ShownShortcut:
+def _shown(shortcut: Shortcut, class_names: dict[int, str], options: _PictureOptions) -> ShownShortcut:
     names = Names(options.get("feature_names"), options.get("channel_names"), options.get("tokens"))
     exhibits = exhibits_of(shortcut, class_names, names)
     figure = draw_shortcut(exhibits, "", Canvas(use_pyplot=False), mean=options.get("mean"), std=options.get("std"))

@@ -31,7 +31,7 @@ from lrp.concepts._shortcuts.leads import MAX_MAPS, Lead, leads_in_maps, promisi
 from lrp.concepts._shortcuts.parts import Part
 from lrp.concepts._shortcuts.proof import prove
 from lrp.concepts._shortcuts.roles import MIN_CARRIERS, roles_by_class
-from lrp.concepts._shortcuts.samples import Samples
+from lrp.concepts._shortcuts.samples import SampleReader
 
 if TYPE_CHECKING:
     from lrp.concepts._views import ModelOrPath
@@ -69,8 +69,8 @@ def shortcuts(
 
 
 @dataclass(frozen=True)
-class Search:
-    """A Search holds the shortcuts that were found, and what was tried to find them.
+class ShortcutSearch:
+    """A ShortcutSearch holds the shortcuts that were found, and what was tried to find them.
 
     Attributes:
         targets: the classes of the parts that were tried.
@@ -94,7 +94,7 @@ def search(
     channel_axis: int | None = None,
     seed: int = 0,
     progress: bool | None = None,
-) -> Search:
+) -> ShortcutSearch:
     """Do the work of `shortcuts`."""
     maps = as_maps(maps)
     wanted = None if targets is None else _checked_targets(targets)
@@ -103,7 +103,7 @@ def search(
     if not maps.done.any():
         raise Error("No sample of the export is done. Run it again.")
     random = np.random.default_rng(seed)
-    samples = Samples(maps)
+    samples = SampleReader(maps)
     classifier = Classifier(maps, model, example=samples.as_batch([samples.first.inputs]))
     cutters = cutters_of(samples, kind, channel_axis)
 
@@ -115,7 +115,7 @@ def search(
             if experiment.passes + _MAX_PASSES_OF_LEAD <= MAX_PASSES:
                 inquiry.follow(lead)
         advance(MAX_MAPS + MAX_PASSES)  # to the end, since the total is only a bound
-    return Search(
+    return ShortcutSearch(
         shortcuts=sorted(inquiry.shortcuts, key=lambda shortcut: (-shortcut.effect, shortcut.control)),
         targets=sorted({lead.roles.target for lead in leads}),
         part_count=len(leads),

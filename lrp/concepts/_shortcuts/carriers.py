@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrp.concepts._shortcuts.experiment import Experiment
-from lrp.concepts._shortcuts.parts import Comparison, Match, Matcher, Part
+from lrp.concepts._shortcuts.parts import CarriersAndHosts, Lookalike, Matcher, Part
 from lrp.concepts._shortcuts.roles import MIN_CARRIERS, Roles
-from lrp.concepts._shortcuts.samples import Samples
+from lrp.concepts._shortcuts.samples import SampleReader
 
 _FITTING_HOSTS = 8
 _FITTING_STEPS = 6
@@ -32,7 +32,7 @@ class Mark:
     matcher: Matcher
     min_score: float
 
-    def parts_in(self, samples: Samples, rows: Sequence[int]) -> list[Part]:
+    def parts_in(self, samples: SampleReader, rows: Sequence[int]) -> list[Part]:
         """Return the mark's part in each of these rows that has it."""
         return [match.part for match in _matches(self.matcher, samples, rows) if match.score >= self.min_score]
 
@@ -49,11 +49,11 @@ def mark_under(part: Part, roles: Roles, experiment: Experiment) -> Mark | None:
     return mark if whole == mark.part else _mark_of(whole, roles, experiment)
 
 
-def comparison_of(carried: Sequence[Part], roles: Roles, samples: Samples) -> Comparison:
+def comparison_of(carried: Sequence[Part], roles: Roles, samples: SampleReader) -> CarriersAndHosts:
     """Return a few of the carriers, taken evenly from all, with a few hosts."""
     parts = carried[:: math.ceil(len(carried) / _COMPARED)]
     carriers = samples.get([part.row for part in parts])
-    return Comparison(list(zip(carriers, parts, strict=True)), samples.get(roles.search_hosts[:_COMPARED]))
+    return CarriersAndHosts(list(zip(carriers, parts, strict=True)), samples.get(roles.search_hosts[:_COMPARED]))
 
 
 def _fitted(part: Part, roles: Roles, experiment: Experiment) -> Part:
@@ -115,7 +115,7 @@ class _Probe:
     target: int
     hosts: list[int]
 
-    def best_cut(self, ranking: list[Match], counts: np.ndarray) -> tuple[float, int, int]:
+    def best_cut(self, ranking: list[Lookalike], counts: np.ndarray) -> tuple[float, int, int]:
         """Test the last part of the first `count` matches for each of the rising `counts`, and choose one of them.
 
         Returns:
@@ -131,7 +131,7 @@ class _Probe:
         return totals[best], counts[best], [*counts, len(ranking) + 1][best + 1]
 
 
-def _score_in_widest_gap(ranking: list[Match], enough: int, too_many: int) -> float:
+def _score_in_widest_gap(ranking: list[Lookalike], enough: int, too_many: int) -> float:
     """Return a score that at least `enough` of the matches reach, and fewer than `too_many`."""
     if too_many > len(ranking):
         return ranking[-1].score
@@ -140,7 +140,7 @@ def _score_in_widest_gap(ranking: list[Match], enough: int, too_many: int) -> fl
     return float(scores[widest : widest + 2].mean())
 
 
-def _matches(matcher: Matcher, samples: Samples, rows: Sequence[int]) -> list[Match]:
+def _matches(matcher: Matcher, samples: SampleReader, rows: Sequence[int]) -> list[Lookalike]:
     matches = []
     for batch in samples.in_batches(sorted(rows)):
         matches += [match for match in map(matcher, batch) if match is not None]

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lrp._io.batch import Arrays
-from lrp.concepts._shortcuts.parts import RUNNER_UP_COUNT, Candidate, Comparison, Cutter, Match, Matcher, Names, Part
+from lrp.concepts._shortcuts.parts import (
+    RUNNER_UP_COUNT,
+    CarriersAndHosts,
+    Cutter,
+    Lookalike,
+    Matcher,
+    Names,
+    Part,
+    StrongPart,
+)
 from lrp.concepts._shortcuts.samples import Sample
 from lrp.plot._labels import checked_names, shortened, value_label
 from lrp.plot._shortcut import TextTile, Tile
@@ -16,8 +25,8 @@ _PER_SAMPLE = 3  # candidates
 _SHOWN = 5  # columns in a picture
 
 
-class Column(NamedTuple):
-    """A Column is the place of one value in one of the model's inputs."""
+class TableColumn(NamedTuple):
+    """A TableColumn is the place of one value in one of the model's inputs."""
 
     input: str
     cell: tuple[int, ...]
@@ -28,18 +37,18 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Columns(Cutter):
-    """Columns cuts a table, which may be one input of the model or have an input for each column."""
+class ColumnCutter(Cutter):
+    """A ColumnCutter cuts a table, which may be one input of the model or have an input for each column."""
 
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
 
-    def candidates(self, samples: Sequence[Sample]) -> Iterator[Candidate]:
+    def candidates(self, samples: Sequence[Sample]) -> Iterator[StrongPart]:
         for sample in samples:
             total = sample.total_relevance
             for part, relevance in self._strongest(sample, _PER_SAMPLE):
-                yield Candidate(part, relevance / total, family="columns", likeness=(part.input, part.start))
+                yield StrongPart(part, relevance / total, family="columns", likeness=(part.input, part.start))
 
-    def min_effect(self, part: Part, comparison: Comparison) -> float:
+    def min_effect(self, part: Part, comparison: CarriersAndHosts) -> float:
         """Ask for half of the hosts, since the extreme values of an honest column turn a third of them."""
         return 0.5
 
@@ -47,14 +56,14 @@ class Columns(Cutter):
         """Match the same column by how near its value is, and by its relevance."""
         wanted = donor.inputs[part.input].item(part.start)
 
-        def by_value(sample: Sample) -> Match | None:
+        def by_value(sample: Sample) -> Lookalike | None:
             value = sample.inputs[part.input].item(part.start)
             if isinstance(wanted, str | bytes):
-                return Match(replace(part, row=sample.row), 0.0) if value == wanted else None
-            return Match(replace(part, row=sample.row), -abs(float(value) - float(wanted)))
+                return Lookalike(replace(part, row=sample.row), 0.0) if value == wanted else None
+            return Lookalike(replace(part, row=sample.row), -abs(float(value) - float(wanted)))
 
-        def by_map(sample: Sample) -> Match:
-            return Match(replace(part, row=sample.row), sample.relevance[part.input].item(part.start))
+        def by_map(sample: Sample) -> Lookalike:
+            return Lookalike(replace(part, row=sample.row), sample.relevance[part.input].item(part.start))
 
         return [by_value, by_map]
 

@@ -9,7 +9,7 @@ import numpy as np
 from lrp._io.batch import Arrays
 from lrp.concepts._shortcuts.classifier import Classifier
 from lrp.concepts._shortcuts.parts import Cutter, Part
-from lrp.concepts._shortcuts.samples import Samples
+from lrp.concepts._shortcuts.samples import SampleReader
 
 
 class Trial(NamedTuple):
@@ -19,7 +19,7 @@ class Trial(NamedTuple):
     part: Part | None = None
 
 
-def inputs_of(trials: Sequence[Trial], samples: Samples, cutters: dict[str, Cutter]) -> list[Arrays]:
+def inputs_of(trials: Sequence[Trial], samples: SampleReader, cutters: dict[str, Cutter]) -> list[Arrays]:
     """Return what the model gets in each of about a batch of trials."""
     hosts = samples.get([trial.host for trial in trials])
     donors = samples.get([trial.part.row if trial.part else trial.host for trial in trials])
@@ -33,7 +33,7 @@ def inputs_of(trials: Sequence[Trial], samples: Samples, cutters: dict[str, Cutt
 class Experiment:
     """An Experiment runs trials, each at most once, and reports how many it has run to `advance`."""
 
-    samples: Samples
+    samples: SampleReader
     cutters: dict[str, Cutter]
     classifier: Classifier
     advance: Callable[[int], None]

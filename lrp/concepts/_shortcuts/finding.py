@@ -14,7 +14,7 @@ from lrp._base.nest import Nest
 from lrp.concepts._shortcuts.experiment import Trial, inputs_of
 from lrp.concepts._shortcuts.parts import Cutter, Names, Part
 from lrp.concepts._shortcuts.proof import Proof
-from lrp.concepts._shortcuts.samples import Samples
+from lrp.concepts._shortcuts.samples import SampleReader
 from lrp.plot._figure import Canvas, SizeInInches, Title
 from lrp.plot._labels import ClassNames, target_name
 from lrp.plot._shortcut import Exhibit, draw_shortcut, example_count
@@ -43,7 +43,7 @@ class Shortcut:
     _unmarked: Sequence[int]  # the rows of some samples of the class that do not carry it
     _proof: Proof
     _cutter: Cutter
-    _samples: Samples
+    _samples: SampleReader
     _are_rivals: bool
 
     @property

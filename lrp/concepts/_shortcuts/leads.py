@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lrp.concepts._shortcuts.experiment import Experiment, Outcome, Trial
-from lrp.concepts._shortcuts.parts import Candidate, Cutter
+from lrp.concepts._shortcuts.parts import Cutter, StrongPart
 from lrp.concepts._shortcuts.roles import Roles
-from lrp.concepts._shortcuts.samples import Samples
+from lrp.concepts._shortcuts.samples import SampleReader
 
 MAX_MAPS = 4096  # that are read
 _MAX_MAPS_OF_CLASS = 256
@@ -24,11 +24,11 @@ class Lead(NamedTuple):
     """A Lead is a candidate for a shortcut to one class."""
 
     roles: Roles
-    candidate: Candidate
+    candidate: StrongPart
 
 
 def leads_in_maps(
-    samples: Samples, cutters: dict[str, Cutter], classes: Sequence[Roles], advance: Callable[[int], None]
+    samples: SampleReader, cutters: dict[str, Cutter], classes: Sequence[Roles], advance: Callable[[int], None]
 ) -> list[Lead]:
     """Return a bounded number of strong parts, spread over the classes and over the parts' shapes and places."""
     count = min(_MAX_MAPS_OF_CLASS, max(1, MAX_MAPS // len(classes)))

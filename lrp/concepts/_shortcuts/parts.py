@@ -47,8 +47,8 @@ class Part:
         return self.row == other.row and self.shares_place_with(other)
 
 
-class Candidate(NamedTuple):
-    """A Candidate is a part on which a sample's map is strong.
+class StrongPart(NamedTuple):
+    """A StrongPart is a part on which a sample's map is strong.
 
     Attributes:
         strength: its share of the sample's relevance.
@@ -62,18 +62,18 @@ class Candidate(NamedTuple):
     likeness: Hashable
 
 
-class Match(NamedTuple):
-    """A Match is the part of a sample that is most like a given one. A higher score means more alike."""
+class Lookalike(NamedTuple):
+    """A Lookalike is the part of a sample that is most like a given one. A higher score means more alike."""
 
     part: Part
     score: float
 
 
-Matcher = Callable[[Sample], Match | None]
+Matcher = Callable[[Sample], Lookalike | None]
 
 
-class Comparison(NamedTuple):
-    """A Comparison holds a few carriers of a mark, each with its part, and a few samples of other classes."""
+class CarriersAndHosts(NamedTuple):
+    """CarriersAndHosts holds a few carriers of a mark, each with its part, and a few samples of other classes."""
 
     carriers: list[tuple[Sample, Part]]
     hosts: list[Sample]
@@ -97,7 +97,7 @@ class Cutter:
 
     plural: str = field(default="samples", kw_only=True)  # what a sentence calls samples of this kind
 
-    def candidates(self, samples: Sequence[Sample]) -> Iterator[Candidate]:
+    def candidates(self, samples: Sequence[Sample]) -> Iterator[StrongPart]:
         """Yield the few parts of each sample that have the most relevance."""
         raise NotImplementedError
 
@@ -105,11 +105,11 @@ class Cutter:
         """Return the parts that are a little larger or smaller."""
         return []
 
-    def completed(self, part: Part, comparison: Comparison) -> Part:
+    def completed(self, part: Part, comparison: CarriersAndHosts) -> Part:
         """Return the whole mark that the part lies on, and no more. A piece of a mark may be enough to decide."""
         return part
 
-    def min_effect(self, part: Part, comparison: Comparison) -> float:
+    def min_effect(self, part: Part, comparison: CarriersAndHosts) -> float:
         """Return the share of the hosts that this part must turn, since honest evidence turns some too."""
         raise NotImplementedError
 

@@ -35,8 +35,8 @@ class Sample:
         return float(sum(np.abs(array).sum() for array in self.relevance.values())) or 1.0
 
 
-class Samples:
-    """Samples reads the rows of an export in any order, with a bounded amount of memory.
+class SampleReader:
+    """A SampleReader reads the rows of an export in any order, with a bounded amount of memory.
 
     Attributes:
         first: any finished sample, which shows the shapes and types of all.

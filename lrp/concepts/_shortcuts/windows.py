@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lrp._results import Layout
-from lrp.concepts._shortcuts.parts import RUNNER_UP_COUNT, Candidate, Comparison, Cutter, Match, Matcher, Names, Part
+from lrp.concepts._shortcuts.parts import (
+    RUNNER_UP_COUNT,
+    CarriersAndHosts,
+    Cutter,
+    Lookalike,
+    Matcher,
+    Names,
+    Part,
+    StrongPart,
+)
 from lrp.concepts._shortcuts.samples import Sample
 from lrp.plot._labels import checked_names
 from lrp.plot._shortcut import ArrayTile, Tile
@@ -29,8 +38,8 @@ _PLACES = 5  # along each axis, by which candidates are told apart
 _PER_SAMPLE = 2  # candidates of each shape
 
 
-class _Family(NamedTuple):
-    """A _Family is the windows of one shape. If they are lines, they lie near the two ends of `edge_axis`."""
+class _WindowFamily(NamedTuple):
+    """A _WindowFamily is the windows of one shape. If they are lines, they lie near the two ends of `edge_axis`."""
 
     shape: Shape
     edge_axis: int | None = None
@@ -49,14 +58,14 @@ class _Differences(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Windows(Cutter):
-    """Windows cuts one input into boxes. They span all colours or letters, but may be on some of a signal's sensors."""
+class WindowCutter(Cutter):
+    """A WindowCutter cuts one input into boxes, which span all channels but for a signal's sensors."""
 
     input: str
     layout: Layout
     lengths: Shape
 
-    def candidates(self, samples: Sequence[Sample]) -> Iterator[Candidate]:
+    def candidates(self, samples: Sequence[Sample]) -> Iterator[StrongPart]:
         shares = np.stack([sample.relevance[self.input] / sample.total_relevance for sample in samples])
         # Summed once, and not for each shape.
         spanned = tuple(axis + 1 for axis in range(len(self.lengths)) if axis not in self._cut_axes)
@@ -70,7 +79,7 @@ class Windows(Cutter):
                 for start, strength in _best_starts(sums, family.shape, _PER_SAMPLE):
                     place = tuple(_PLACES * first // count for first, count in zip(start, sums.shape, strict=True))
                     part = Part(sample.row, self.input, start, family.shape)
-                    yield Candidate(part, strength, family=(self.input, family), likeness=place)
+                    yield StrongPart(part, strength, family=(self.input, family), likeness=place)
 
     def neighbours(self, part: Part) -> list[Part]:
         """Return the windows that have one side moved in or out by about a fifth, or in by half."""
@@ -94,7 +103,7 @@ class Windows(Cutter):
                     found.append(other)
         return list(dict.fromkeys(found))
 
-    def completed(self, part: Part, comparison: Comparison) -> Part:
+    def completed(self, part: Part, comparison: CarriersAndHosts) -> Part:
         """If the part is nearly the same in all carriers, move its sides to those of what they have in common."""
         from scipy import ndimage
 
@@ -117,7 +126,7 @@ class Windows(Cutter):
         whole = replace(part, start=start, shape=tuple(side.stop - side.start for side in box))
         return whole if whole.size <= _MAX_MARK_SHARE * math.prod(self.lengths) else part
 
-    def min_effect(self, part: Part, comparison: Comparison) -> float:
+    def min_effect(self, part: Part, comparison: CarriersAndHosts) -> float:
         """Ask more of a window that is large, and of one that varies among its carriers, as a piece of an object does.
 
         A tiny stamp must turn 25% of the hosts, and one of the largest size 40%. Varied windows need 40% and 70%.
@@ -132,23 +141,23 @@ class Windows(Cutter):
 
         pattern = donor.inputs[self.input][part.box].astype("float64")
 
-        def by_values_in_place(sample: Sample) -> Match:
+        def by_values_in_place(sample: Sample) -> Lookalike:
             distance = np.square(sample.inputs[self.input][part.box] - pattern).sum()
-            return Match(replace(part, row=sample.row), -math.sqrt(distance))
+            return Lookalike(replace(part, row=sample.row), -math.sqrt(distance))
 
-        def by_map_in_place(sample: Sample) -> Match:
-            return Match(replace(part, row=sample.row), float(sample.relevance[self.input][part.box].sum()))
+        def by_map_in_place(sample: Sample) -> Lookalike:
+            return Lookalike(replace(part, row=sample.row), float(sample.relevance[self.input][part.box].sum()))
 
-        def by_values_anywhere(sample: Sample) -> Match:
+        def by_values_anywhere(sample: Sample) -> Lookalike:
             values = sample.inputs[self.input].astype("float64")
             products = fftconvolve(values, np.flip(pattern), "valid")
             distances = window_sums(values**2, part.shape) - 2 * products + np.square(pattern).sum()
             ((start, score),) = _best_starts(-np.sqrt(distances.clip(0)), part.shape, 1)
-            return Match(replace(part, row=sample.row, start=start), score)
+            return Lookalike(replace(part, row=sample.row, start=start), score)
 
-        def by_map_anywhere(sample: Sample) -> Match:
+        def by_map_anywhere(sample: Sample) -> Lookalike:
             ((start, score),) = _best_starts(window_sums(sample.relevance[self.input], part.shape), part.shape, 1)
-            return Match(replace(part, row=sample.row, start=start), score)
+            return Lookalike(replace(part, row=sample.row, start=start), score)
 
         return [by_values_in_place, by_map_in_place, by_values_anywhere, by_map_anywhere]
 
@@ -199,7 +208,7 @@ class Windows(Cutter):
         mask[part.box] = True
         return _box_around(self.layout.arranged(mask[None])[0])
 
-    def _differences(self, part: Part, comparison: Comparison) -> _Differences:
+    def _differences(self, part: Part, comparison: CarriersAndHosts) -> _Differences:
         """Compare the carriers with each other and with hosts, shifted so that all parts lie in this one's place."""
         axes = range(len(self.lengths))
         carriers = []
@@ -217,7 +226,7 @@ class Windows(Cutter):
         return list(range(len(self.lengths))) if self.layout.kind == "signal" else self.layout.position_axes
 
     @cached_property
-    def _families(self) -> list[_Family]:
+    def _families(self) -> list[_WindowFamily]:
         axes = self.layout.position_axes
         shapes = [dict.fromkeys(axes, share ** (1 / len(axes))) for share in _SHARES]
         if self.layout.kind in ("image", "video"):  # in a video, these last for all frames
@@ -229,9 +238,11 @@ class Windows(Cutter):
             one_sensor = dict.fromkeys(self.layout.channel_axes, 0.0)
             longest = _MAX_SHARE * self.layout.feature_count(self.lengths)
             shapes += [one_sensor | {axes[0]: share} for share in (_LINE_SHARE, _MAX_SHARE, longest)]
-        families = [_Family(self._shape(shares)) for shares in shapes]
+        families = [_WindowFamily(self._shape(shares)) for shares in shapes]
         if len(axes) > 1:
-            families += [_Family(self._shape({axis: _LINE_SHARE}), axis) for axis in axes if self.lengths[axis] >= 8]
+            families += [
+                _WindowFamily(self._shape({axis: _LINE_SHARE}), axis) for axis in axes if self.lengths[axis] >= 8
+            ]
         return list(dict.fromkeys(families))
 
     def _shape(self, shares: dict[int, float]) -> Shape:

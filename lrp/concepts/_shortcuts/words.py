@@ -8,7 +8,16 @@ import numpy as np
 
 from lrp._io.batch import Arrays
 from lrp._results import Span
-from lrp.concepts._shortcuts.parts import RUNNER_UP_COUNT, Candidate, Comparison, Cutter, Match, Matcher, Names, Part
+from lrp.concepts._shortcuts.parts import (
+    RUNNER_UP_COUNT,
+    CarriersAndHosts,
+    Cutter,
+    Lookalike,
+    Matcher,
+    Names,
+    Part,
+    StrongPart,
+)
 from lrp.concepts._shortcuts.samples import Sample
 from lrp.plot._labels import printable, shortened
 from lrp.plot._shortcut import TextTile, Tile
@@ -18,8 +27,8 @@ _EVERYWHERE = 0.95  # the share of the texts that a special token is in
 
 
 @dataclass(frozen=True)
-class Words(Cutter):
-    """Words cuts one input into words. Its subclasses know how a text is spelt.
+class WordCutter(Cutter):
+    """A WordCutter cuts one input into words. Its subclasses know how a text is spelt.
 
     Attributes:
         special: the words that frame a text and say nothing, such as padding and "[CLS]".
@@ -39,27 +48,27 @@ class Words(Cutter):
             counts.update({span.word for span in self.words_of(sample)})
         return frozenset(word for word, count in counts.items() if count >= _EVERYWHERE * len(samples)) | {""}
 
-    def candidates(self, samples: Sequence[Sample]) -> Iterator[Candidate]:
+    def candidates(self, samples: Sequence[Sample]) -> Iterator[StrongPart]:
         for sample in samples:
             total = sample.total_relevance
             for word, (part, relevance) in list(self._by_relevance(sample).items())[:_PER_SAMPLE]:
-                yield Candidate(part, relevance / total, family=self.input, likeness=word)
+                yield StrongPart(part, relevance / total, family=self.input, likeness=word)
 
-    def min_effect(self, part: Part, comparison: Comparison) -> float:
+    def min_effect(self, part: Part, comparison: CarriersAndHosts) -> float:
         return 0.25
 
     def matchers(self, part: Part, donor: Sample) -> list[Matcher]:
         """Match the same word wherever it stands, and only where it stood."""
         wanted = self._word_at(part, donor)
 
-        def anywhere(sample: Sample) -> Match | None:
+        def anywhere(sample: Sample) -> Lookalike | None:
             found = self._by_relevance(sample).get(wanted)
-            return None if found is None else Match(found.part, 0.0)
+            return None if found is None else Lookalike(found.part, 0.0)
 
-        def in_place(sample: Sample) -> Match | None:
+        def in_place(sample: Sample) -> Lookalike | None:
             if Span(wanted, part.box[0].start, part.box[0].stop) not in self.words_of(sample):
                 return None
-            return Match(Part(sample.row, self.input, part.start, part.shape), 0.0)
+            return Lookalike(Part(sample.row, self.input, part.start, part.shape), 0.0)
 
         return [anywhere, in_place]
 
@@ -68,14 +77,14 @@ class Words(Cutter):
         del others[self._word_at(part, donor)]
         return {"runners-up": [match.part for match in others.values()][:RUNNER_UP_COUNT]}
 
-    def _by_relevance(self, sample: Sample) -> dict[str, Match]:
+    def _by_relevance(self, sample: Sample) -> dict[str, Lookalike]:
         """Return each of a text's words where it has the most relevance, the strongest word first."""
         relevance = sample.relevance[self.input].tolist()
         scored = [(sum(relevance[span.start : span.stop]), span) for span in self.words_of(sample)]
-        found: dict[str, Match] = {}
+        found: dict[str, Lookalike] = {}
         for score, (word, start, stop) in sorted(scored, key=lambda pair: -pair[0]):
             if word not in found and word not in self.special:
-                found[word] = Match(Part(sample.row, self.input, (start,), (stop - start,)), score)
+                found[word] = Lookalike(Part(sample.row, self.input, (start,), (stop - start,)), score)
         return found
 
     def _word_at(self, part: Part, donor: Sample) -> str:
@@ -87,8 +96,8 @@ class Words(Cutter):
 
 
 @dataclass(frozen=True)
-class TokenIds(Words):
-    """TokenIds pastes a token over one of the host's, since the length is fixed and a mask may go with it."""
+class TokenIdCutter(WordCutter):
+    """A TokenIdCutter pastes a token over one of the host's, since the length is fixed and a mask may go with it."""
 
     def words_of(self, sample: Sample) -> Sequence[Span]:
         return [Span(str(token), at, at + 1) for at, token in enumerate(sample.inputs[self.input].tolist())]
@@ -126,8 +135,8 @@ class TokenIds(Words):
 
 
 @dataclass(frozen=True)
-class RawTexts(Words):
-    """RawTexts puts a word between two of the host's, as far from the start as it stood in the donor."""
+class RawTextCutter(WordCutter):
+    """A RawTextCutter puts a word between two of the host's, as far from the start as it stood in the donor."""
 
     def words_of(self, sample: Sample) -> Sequence[Span]:
         return sample.words or ()
