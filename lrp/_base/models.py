@@ -1,6 +1,9 @@
-"""What a Keras model says about its inputs, before it has been run."""
+"""What a Keras model says about its inputs and its weights, before it has been run."""
+
+import hashlib
 
 import keras
+import numpy as np
 
 from lrp._base.nest import Nest
 
@@ -20,3 +23,13 @@ def preprocessor_of(model: keras.Layer) -> keras.Layer | None:
     """
     is_task = any(kind.__module__.startswith("keras_hub.") and kind.__name__ == "Task" for kind in type(model).__mro__)
     return model.preprocessor if is_task else None
+
+
+def weights_digest(model: keras.Model) -> str:
+    """Return the SHA-256 of the weights' shapes and values, in order."""
+    digest = hashlib.sha256()
+    for weight in model.weights:
+        values = np.ascontiguousarray(weight.numpy())
+        digest.update(str(tuple(weight.shape)).encode())
+        digest.update(values.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

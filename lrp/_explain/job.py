@@ -41,10 +41,11 @@ from lrp._explain.vocabulary import vocabulary_of, with_token_ids
 from lrp._results import Asked, Explanation, Layout, Ledger
 from lrp.targets._classes import Class, with_target
 from lrp.targets._detection import AboutDetection, Detection
-from lrp.targets._last_step import LastStep
+from lrp.targets._last_step import FunctionOfOutputs, LastStep
 from lrp.targets._objective import Objective, unplaced
 from lrp.targets._outputs import OutputSpec
 from lrp.targets._position import AtPosition
+from lrp.targets._weights import Weights
 
 
 class Job:
@@ -248,8 +249,7 @@ class Job:
         if self.question.output is not None:
             parts.append(f"output {self.question.output!r}")
         if (target < 0).all():
-            class_name = type(unplaced(self.question.objective)).__name__
-            parts.append(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", class_name).lower())
+            parts.append(_words_for(unplaced(self.question.objective)))
         return ", ".join(parts)
 
     def _measured_from(self) -> str:
@@ -257,3 +257,13 @@ class Job:
         if self.references:
             return "background" if self.references.per_sample > 1 else ""
         return "mean" if self.program.shifts_input else ""
+
+
+def _words_for(objective: Objective) -> str:
+    """Return what a picture's title calls a question that is about no one class."""
+    if isinstance(objective, Weights):
+        return "weighted sum of outputs"
+    if isinstance(objective, FunctionOfOutputs):
+        name = getattr(objective.function, "__name__", "")
+        return f"{name}(outputs)" if name.isidentifier() else "function of outputs"  # a lambda has no name
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(objective).__name__).lower()

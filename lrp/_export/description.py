@@ -5,11 +5,11 @@ import json
 import re
 from importlib import import_module, metadata
 
-import keras
 import numpy as np
 
 from lrp._base import nest
 from lrp._base.errors import Error
+from lrp._base.models import weights_digest
 from lrp._base.nest import Nest
 from lrp._base.version import __version__
 from lrp._explain import inspection
@@ -111,16 +111,6 @@ def describe_objective(pipeline: Pipeline) -> ObjectiveRecord | None:
         "traced_with": digest.traced_with,
         "arrays_sha256": _arrays_digest(arrays) if arrays else None,
     }
-
-
-def weights_digest(model: keras.Model) -> str:
-    """Return the SHA-256 of the weights' shapes and values, in order."""
-    digest = hashlib.sha256()
-    for weight in model.weights:
-        values = np.ascontiguousarray(weight.numpy())
-        digest.update(str(tuple(weight.shape)).encode())
-        digest.update(values.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
 
 
 def _describe_question(pipeline: Pipeline, keywords: Keywords) -> dict[str, object]:

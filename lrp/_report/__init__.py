@@ -93,8 +93,8 @@ def _concept_layer(maps: Maps, layer: str | None) -> str | None:
 
 def _checked_model(model: ModelOrPath, weights_sha256: str) -> keras.Model | Analyzer:
     """Return the user's analyzer or model, after checking that it has the weights which made the export."""
+    from lrp._base.models import weights_digest
     from lrp._explain import Analyzer
-    from lrp._export.description import weights_digest
     from lrp._io.models import load_model
 
     if isinstance(model, str | os.PathLike):

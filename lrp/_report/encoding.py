@@ -17,6 +17,7 @@ from lrp.plot._colours import RED_BLUE, robust_limit
 from lrp.plot._detection import with_box
 from lrp.plot._image import ImagePicture
 from lrp.plot._input_colours import stretched
+from lrp.plot._logo import LogoPicture
 from lrp.plot._panels import panels_of_sample
 from lrp.plot._picture import SamplePicture
 from lrp.plot._signal import MAX_TRACES, SignalPicture
@@ -103,6 +104,8 @@ class PictureEncoder:
 
     def _encode_signal(self, signal: SignalPicture, names: list[str]) -> EncodedInput:
         encoded: EncodedInput = {"steps": len(signal.times), "variables": signal.channels}
+        if isinstance(signal, LogoPicture):
+            encoded |= {"unit": "position", "assumed": bool(signal.assumption)}
         if signal.channels > 1 and signal.bands.any():
             encoded["strongest"] = names[np.abs(signal.bands).sum(0).argmax()]
         traces = None if signal.traces is None else stretched(signal.traces, axis=0)

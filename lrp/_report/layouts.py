@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from lrp._base.errors import Error
 from lrp.plot._bars import BarPicture
 from lrp.plot._image import ImagePicture
+from lrp.plot._logo import LogoPicture
 from lrp.plot._picture import SamplePicture
 from lrp.plot._signal import SignalPicture
 from lrp.plot._text import TextPicture
@@ -39,3 +40,13 @@ def kind_and_names(picture: SamplePicture) -> KindAndNames:
         case TextPicture():
             return KindAndNames("text", [])
     raise Error(f"The report cannot draw a {type(picture).__name__}. Choose another `kind`.")
+
+
+def assumed_alphabets(pictures: list[SamplePicture]) -> list[str]:
+    """Return a sentence for each sequence whose letters nobody has named."""
+    return [
+        f"The export does not name the letters of its sequences, so {picture.assumption}. "
+        "For any other order, pass feature_names to lrp.export or lrp.report."
+        for picture in pictures
+        if isinstance(picture, LogoPicture) and picture.assumption
+    ]

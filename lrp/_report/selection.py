@@ -12,7 +12,7 @@ from lrp._base.progress import progress_bar
 from lrp._report.encoding import EncodedPicture, PictureEncoder, as_json, size_in_bytes
 from lrp._report.findings import Findings
 from lrp._report.groups import EXAMPLE_COUNT, ClassFindings, Concept, Strategy
-from lrp._report.layouts import Kind, kind_and_names
+from lrp._report.layouts import Kind, assumed_alphabets, kind_and_names
 from lrp._report.means import DominantWord, Mean, MeanByPosition, MeanByWord, class_mean, strategy_means
 from lrp._report.priorities import concepts_by_priority, rows_by_priority, strategies_by_priority
 from lrp._report.reading import BudgetedReader
@@ -90,7 +90,9 @@ class PictureSelection:
         if sample.inputs is None and sample.tokens is None:
             self.left_out.append("The maps are shown without their inputs, which the export does not hold.")
         try:
-            self.kinds = [kind_and_names(picture).kind for picture in self._encoder.pictures(sample)]
+            pictures = self._encoder.pictures(sample)
+            self.kinds = [kind_and_names(picture).kind for picture in pictures]
+            self.left_out += assumed_alphabets(pictures)
         except Error as error:
             if self._encoder.options:  # the user asked for something that cannot be drawn
                 raise

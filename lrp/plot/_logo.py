@@ -34,6 +34,7 @@ class LogoPicture(SignalPicture):
     Attributes:
         heights: positions x letters.
         start, stop: the stretch that the logo shows.
+        assumption: which letters the channels are taken for, since no model tells. It is empty if the user has told.
     """
 
     has_colour_scale = False
@@ -51,9 +52,8 @@ class LogoPicture(SignalPicture):
             (each for each in (alphabet, channel_names, sample.layout.feature_names) if each is not None), None
         )
         self.letters = _checked_letters(usual_alphabet(channels) if given is None else given, channels)
-        self.x_label = "position"
-        if given is None:  # the model does not tell which channel is which letter
-            self.x_label += f" (the channels are taken for {''.join(self.letters)})"
+        self.assumption = f"the channels are taken for {''.join(self.letters)}" if given is None else ""
+        self.x_label = f"position ({self.assumption})" if self.assumption else "position"
         self.heights = on_own_letters(sample.relevance, sample.inputs)
         super().__init__(replace(sample, relevance=self.heights), channel_names=self.letters, lags=False)
         self.time = replace(self.time, label="position")

@@ -150,8 +150,9 @@ def _counts_lags(sample: SampleMap) -> bool:
     """Tell whether a signal is taken for a window that ends now: that of a regression, or of many variables."""
     if sample.layout.has_electrodes or sample.layout.kind != "signal":
         return False
-    is_forecast = sample.explanation.head == "regression" and sample.explanation.target[sample.index] >= 0
-    return bool(is_forecast) or sample.relevance.shape[-1] > MAX_TRACES
+    if sample.explanation.target[sample.index] < 0:  # such as a reconstruction error, which is about the whole window
+        return False
+    return sample.explanation.head == "regression" or sample.relevance.shape[-1] > MAX_TRACES
 
 
 def _strongest_rows(strengths: np.ndarray) -> list[int]:

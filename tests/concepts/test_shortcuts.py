@@ -198,6 +198,23 @@ def test_a_column_that_leaks_the_class(tmp_path):
 
 
 @slow
+def test_a_column_of_a_table_that_is_too_wide_to_be_known_as_one(tmp_path):
+    x, _ = stamped(evidence(150), 7)
+    model = watching(150, weight=5)
+    (finding,) = lrp.concepts.shortcuts(export(model, x, tmp_path), model)
+    assert str(finding) == "This value at index 7 turns 100% of other samples into class 1."
+
+
+@slow
+def test_a_sensor_is_named_by_either_option(tmp_path):
+    x, _ = stamped(evidence(100, 3), np.s_[10:14, 2])
+    model = watching(100, 3)
+    (finding,) = lrp.concepts.shortcuts(export(model, x, tmp_path), model)
+    for option in ("channel_names", "feature_names"):
+        assert finding.sentence(**{option: ["rain", "wind", "heat"]}).startswith("This stretch of “heat”")
+
+
+@slow
 def test_a_category_beside_an_image(tmp_path):
     image = keras.Input((16, 16, 1), name="image")
     site = keras.Input((1,), dtype="string", name="site")
@@ -305,7 +322,10 @@ def test_what_cannot_be_tested_is_refused_rather_than_cleared(tmp_path):
     model = keras.Sequential([keras.Input((12,)), dense(np.ones(12), name="last")])
     opposite = keras.Sequential([keras.Input((12,)), dense(-np.ones(12), name="last")])
     regression = keras.Sequential([keras.Input((12,)), dense(np.ones(12), activation=None)])
+    other = keras.Sequential([keras.Input((12,)), dense(-np.ones(12), name="other")])
     for maps, tested, message in [
+        (export(model, x, tmp_path / "e", target=1), opposite, "weights are not those"),
+        (export(model, x, tmp_path / "f"), other, "weights are not those"),
         (export(model, x, tmp_path / "a"), opposite, "another class than the export's"),
         (export(model, x[:20], tmp_path / "b"), model, "No class can be tested"),
         (export(model, x, tmp_path / "c", keep_inputs=False), model, "does not hold its inputs"),

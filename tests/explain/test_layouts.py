@@ -132,6 +132,12 @@ def test_a_title_names_the_output_and_the_kind_of_question():
 
     assert title(output="price") == "output 'price', unit 0"
     assert title(target=lambda outputs: outputs["price"]) == "function of outputs"
+    assert title(output="size", weights=np.ones(3)) == "output 'size', weighted sum of outputs"
+
+    def revenue(outputs):
+        return 2 * outputs["price"]
+
+    assert title(target=revenue) == "revenue(outputs)"
 
 
 def test_the_metrics_take_electrodes_for_channels():

@@ -48,6 +48,13 @@ def test_a_forecast_counts_its_lags_back_from_now():
     assert drawn(forecast, lags=False).lines[0].get_xdata()[0] == 0
 
 
+@pytest.mark.parametrize("variables", [3, 40])
+def test_the_window_of_a_reconstruction_error_has_no_lags(variables):
+    window = explained(noise(1, 10, variables))
+    error = replace(window, head="regression", target=np.array([-1]), output_name="reconstruction error")
+    assert drawn(error).get_xlabel() == "time step"
+
+
 def test_many_variables_have_margins_and_the_strongest_is_named():
     relevance = noise(1, 10, 300)
     relevance[0, :, 217] *= 9

@@ -355,3 +355,15 @@ main()
     assert (result.exit_code, "with.html" in result.output) == (0, True)
     assert any(key.startswith("concept/") for key in content(Path("with.html"))[3])
     assert CliRunner().invoke(app, ["report", str(store), "-o", "names.txt"]).exit_code == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("letters", [None, list("ACGU")])
+def test_it_says_when_the_letters_of_a_sequence_are_assumed(letters, tmp_path):
+    x = np.eye(4, dtype="float32")[np.random.default_rng(0).integers(0, 4, (3, 12))]
+    model = keras.Sequential([keras.Input((12, 4)), keras.layers.Flatten(), keras.layers.Dense(2)])
+    maps = lrp.export(model, x, tmp_path / "maps.zarr", feature_names=letters)
+    page, _, _, pictures = content(lrp.report(maps, tmp_path / "report.html"))
+    assert ("the channels are taken for ACGT" in page.select_one("#left-out").text) == (letters is None)
+    (picture,) = pictures["0"]
+    assert (picture["names"], picture["unit"], picture["assumed"]) == (letters or list("ACGT"), "position", not letters)

@@ -81,6 +81,10 @@ def _note_uses(node: Node, origins: Origins, uses: dict[Value, _AxisUses]) -> No
     if isinstance(node.op, Recurrent):
         for x, axis in origins[1]:
             uses[x].recurrent.add(axis)
+        if window is None and node.inputs[0].shape[1] == 1:  # a lone step leaves no origin to follow
+            for x, _ in origins[-1]:
+                if x.shape.rank == 3 and x.shape[1] == 1:
+                    uses[x].recurrent.add(0)
     if is_dense:
         for x, axis in origins[-1]:
             is_flattened = x.shape.rank > 2 and not any(other.input is x for each in origins[:-1] for other in each)

@@ -97,7 +97,8 @@ class Worker:
     def _load(self, setup: Setup) -> Pipeline:
         _enter_environment(setup)
         start_tensorflow()
-        from lrp._export.description import describe_objective, describe_plan, weights_digest
+        from lrp._base.models import weights_digest
+        from lrp._export.description import describe_objective, describe_plan
 
         pipeline = pickle.loads(ray.get(setup.parcel)).open()
         self._weights = weights_digest(pipeline.explainer.analyzer.model)

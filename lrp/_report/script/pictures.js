@@ -65,8 +65,9 @@ function drawSignal(part, { isLarge }) {
   const hasNames = part.names?.length > 0 && (isLarge || part.variables <= CARD_VARIABLES);
   const names = hasNames && element("div.variables", part.names.map((name) => element("small", { title: name }, name)));
   const strongest = part.strongest && element("span", "strongest: ", element("bdi", part.strongest));
-  const steps = isLarge && element("span", `${formatCount(part.steps, "time step")} →`);
-  const signal = element("div.signal", names, layers, element("small.axis", strongest, steps));
+  const steps = isLarge && element("span", `${formatCount(part.steps, part.unit ?? "time step")} →`);
+  const assumed = isLarge && part.assumed && element("span", "The letters' order is assumed.");
+  const signal = element("div.signal", names, layers, element("small.axis", strongest, assumed, steps));
   signal.style.setProperty("--named", hasNames ? part.variables : 0);
   return signal;
 }

@@ -27,13 +27,28 @@ class Classifier:
     def __init__(self, maps: Maps, model: ModelOrPath, example: Nest) -> None:
         self._analyzer = analyzer_of_export(maps, model)
         self._output = maps.attributes["explained"].get("output")
-        output = self._job(example).output
+        self._weights_sha256 = maps.attributes["model"]["weights_sha256"]
+        try:
+            output = self._job(example).output
+        except Error:  # the export's rules do not fit another model, but that is not the mistake to name
+            self.check_weights()
+            raise
         if output.meaning.head == "regression" or output.position_lengths:
             raise Error(
                 "A shortcut is proved by a change of class, and this model does not give one class for each sample. "
                 "Use lrp.concepts.strategies."
             )
         self.are_rivals = output.meaning.head != "multilabel"
+
+    def check_weights(self) -> None:
+        """Refuse a model with other weights than those that made the export."""
+        from lrp._base.models import weights_digest
+
+        if weights_digest(self._analyzer.model) != self._weights_sha256:
+            raise Error(
+                "The model's weights are not those that made the export, so the maps do not say where it looks. "
+                "Pass the model that made the export, or export this one."
+            )
 
     def logits(self, x: Nest) -> np.ndarray:
         """Return the logits as samples x classes. A binary model gets 0 for its class 0."""

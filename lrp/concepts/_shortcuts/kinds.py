@@ -34,7 +34,9 @@ def cutters_of(samples: SampleReader, kind: str | None, channel_axis: int | None
         if layout.kind == "table" or values.size == 1 or values.dtype == object:
             tables[name] = layout
         elif layout.has_positions:
-            cutters[name] = WindowCutter(name, layout, values.shape, plural=f"{layout.kind}s")
+            may_be_table = layout.is_guessed and values.ndim == 1
+            plural = "samples" if may_be_table else f"{layout.kind}s"
+            cutters[name] = WindowCutter(name, layout, values.shape, plural=plural)
         elif layout.kind == "text" and values.ndim == 1:
             cutters[name] = _with_special_words(TokenIdCutter(name, plural="texts"), samples)
         else:

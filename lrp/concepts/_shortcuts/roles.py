@@ -40,7 +40,9 @@ def roles_by_class(experiment: Experiment, targets: Sequence[int] | None, random
     is_first_of_sample = np.arange(len(maps)) % (maps.attributes["explained"].get("top") or 1) == 0
     rows = random.permutation(np.flatnonzero((explained >= 0) & is_first_of_sample))
     answers = _stored_answers(maps) if experiment.classifier.are_rivals else None
-    if answers is not None:
+    if answers is None:
+        experiment.classifier.check_weights()
+    else:
         _check_model(experiment, rows[:_ROWS_TO_TRY], answers)
     known_classes = [column[rows] for column in (maps.label, answers) if column is not None]
 

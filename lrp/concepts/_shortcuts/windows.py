@@ -183,11 +183,13 @@ class WindowCutter(Cutter):
     def subject(self, carried: Sequence[Part], donor: Sample, names: Names) -> str:
         part = carried[0]
         axes = self.layout.position_axes
+        has_one_place = all(map(part.shares_place_with, carried))
+        if part.shape == (1,) and has_one_place:  # it may as well be a column of a wide table
+            return f"This value at index {part.start[0]}"
         if len(axes) == 1:
-            return f"This stretch{self._of_variable(part, names)}"
+            return f"This stretch{self._of_variable(part, donor, names)}"
         if self.layout.kind == "volume":
             return "This region"
-        has_one_place = all(map(part.shares_place_with, carried))
         sides = [part.shape[axis] / self.lengths[axis] for axis in axes[-2:]]
         at_border = [self._is_at_border(part, axis) for axis in axes[-2:]]
         if has_one_place and max(sides) >= 0.5 and at_border[int(np.argmin(sides))]:
@@ -253,13 +255,17 @@ class WindowCutter(Cutter):
         side = part.box[axis]
         return min(side.start, self.lengths[axis] - side.stop) < _EDGE * self.lengths[axis]
 
-    def _of_variable(self, part: Part, names: Names) -> str:
+    def _of_variable(self, part: Part, donor: Sample, names: Names) -> str:
         """Return words such as " of variable 2" for a part that is on one of a signal's several sensors."""
         count = self.layout.feature_count(self.lengths)
         sensors = self._arranged_box(part)[-1]
         if count == 1 or sensors.stop - sensors.start > 1:
             return ""
-        known_names = self.layout.feature_names if names.channel_names is None else names.channel_names
+        known_names = names.channel_names
+        if known_names is None and len(donor.inputs) == 1:  # with more inputs, they name a table's columns
+            known_names = names.feature_names
+        if known_names is None:
+            known_names = self.layout.feature_names
         if known_names is None:
             return f" of variable {sensors.start}"
         return f" of “{checked_names('channel_names', known_names, count)[sensors.start]}”"

@@ -34,6 +34,7 @@ def first_column_embedded(x):
 # The shape of a sample, the first layers, and the kind and the axes.
 CASES = {
     "lstm_of_many_variables": ((4, 200), lambda: [layers.Normalization(mean=0, variance=1), layers.GRU(2)], TIME_FIRST),
+    "lstm_of_one_step": ((1, 200), lambda: [layers.GRU(2)], TIME_FIRST),
     "permuted_lstm": ((9, 5), lambda: [layers.Permute((2, 1)), layers.Bidirectional(layers.LSTM(2))], TIME_LAST),
     "conv1d_channels_first": ((9, 9), lambda: [layers.Conv1D(2, 3, **FIRST)], TIME_LAST),
     "kernel_as_long_as_the_window": ((5, 9), lambda: [layers.Conv1D(2, 5)], TIME_FIRST),
