@@ -14,6 +14,7 @@ from keras.src.backend.tensorflow.rnn import cudnn_ok
 from keras.src.ops.node import Node
 from keras.src.saving.serialization_lib import SafeModeScope
 from keras.src.utils.tracking import Tracker
+from tensorflow.python.framework.ops import _gradient_registry
 from tensorflow.python.util import _pywrap_util_port
 
 BUILD_METHODS = ("build", "_maybe_build")  # by which a layer makes its weights
@@ -169,6 +170,14 @@ def dataset_stages(dataset: tf.data.Dataset) -> set[str]:
     for source in dataset._inputs():
         names |= dataset_stages(source)
     return names
+
+
+def has_gradient(op_type: str) -> bool:
+    """Tell whether TensorFlow has a gradient for an operation, and does not just take its result for a constant."""
+    try:
+        return _gradient_registry.lookup(op_type) is not None
+    except LookupError:
+        return False
 
 
 def in_xla() -> bool:

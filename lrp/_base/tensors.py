@@ -28,6 +28,20 @@ def negative(a: Tensor) -> Tensor:
     return tf.minimum(a, 0)
 
 
+def with_mean_slope_at_zero(function: Callable[[Tensor], Tensor], a: Tensor, slope: float = 0.5) -> Tensor:
+    """Apply a function that is 0 at 0 and has a kink there. Its gradient at 0 is `slope`, the mean of both sides.
+
+    This is for what is often exactly 0, as a new model's biases are. TensorFlow would take the slope of one side.
+    """
+    return tf.where(a == 0, a * slope, function(a))
+
+
+def square_root(a: Tensor) -> Tensor:
+    """Return the root of a⁺, with a gradient of 0 at 0, where TensorFlow's is infinite."""
+    is_zero = a <= 0
+    return tf.where(is_zero, tf.zeros_like(a), tf.sqrt(tf.where(is_zero, tf.ones_like(a), a)))
+
+
 def add_bias(z: Tensor, b: Tensor) -> Tensor:
     # TensorFlow fuses BiasAdd into the product before it.
     is_by_channel = b.shape.rank == 1 and z.shape.rank > 1 and b.shape[0] == z.shape[-1]
@@ -74,6 +88,24 @@ def pull_back(
     for gradient, x in zip(dense, inputs, strict=True):
         gradient.set_shape(x.shape)
     return dense
+
+
+def apply_linear(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a linear function so that it can be differentiated again and again, although its transpose has no gradient.
+
+    The gradient of the transpose is the function itself.
+    """
+
+    @tf.custom_gradient
+    def forward(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        @tf.custom_gradient
+        def transpose(s: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            (result,) = pull_back(lambda cells: [function(cells)], [x], [s])
+            return result, forward
+
+        return function(x), transpose
+
+    return forward(x)
 
 
 def work_dtype(dtype: tf.DType) -> tf.DType:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, divide, per_sample
+from lrp._base.tensors import Tensor, divide, per_sample, square_root
 from lrp.rules import _checks
 from lrp.rules._base import Form, InputsAndBias, Rule
 from lrp.rules._contributions import Contributions, in_proportion_to_terms, output_and_bias
@@ -93,4 +93,4 @@ def _root_mean_square(step: Linear, z: Tensor) -> Tensor:
     """Return each sample's root mean square of z, broadcast to the shape of z."""
     largest = per_sample(tf.reduce_max, abs(z), step._samples)
     scaled = divide(z, largest)  # the squares of z itself may overflow
-    return largest * tf.sqrt(per_sample(tf.reduce_mean, scaled**2, step._samples))
+    return largest * square_root(per_sample(tf.reduce_mean, scaled**2, step._samples))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import tensorflow as tf
 
 from lrp._base.errors import Error
-from lrp._base.tensors import Tensor, divide, negative, positive
+from lrp._base.tensors import Tensor, divide, negative, positive, with_mean_slope_at_zero
 from lrp._engine.linear.pooling import Pooling
 from lrp.rules import _checks
 from lrp.rules._base import Form, FormResult, InputsAndBias, Rule
@@ -29,16 +29,16 @@ class ZPlus(Rule):
 
     def propagate(self, step: Linear, relevance: Tensor) -> InputsAndBias:
         plus = Contributions.positive(step)
-        b_plus = positive(bias_or_zero(step, self.bias))
+        b_plus = _positive_bias(bias_or_zero(step, self.bias))
         s = divide(relevance, plus.sum() + b_plus)
         return plus.shares(s), b_plus * s
 
     def _cheaper_form(self, step: Linear, facts: Facts) -> Form:
-        b_plus = positive(step.b) if self.bias else None
+        b_plus = _positive_bias(step.b) if self.bias else None
         return Contributions.positive(step, facts.non_negative).in_proportion(b_plus)
 
     def _cheaper_form_for_sum(self, terms: Terms, facts: Facts) -> Form:
-        b_plus = positive(terms.b) if self.bias and terms.b is not None else None
+        b_plus = _positive_bias(terms.b) if self.bias and terms.b is not None else None
         return in_proportion_to_terms([positive(term) for term in terms.x], b_plus)
 
     def _is_proportional(self) -> bool:
@@ -95,8 +95,8 @@ class AlphaBeta(Rule):
         plus = Contributions.positive(step)
         minus = Contributions.negative(step)
         b = bias_or_zero(step, self.bias)
-        s_plus = self.alpha * divide(relevance, plus.sum() + positive(b))
-        s_minus = self.beta * divide(relevance, minus.sum() + negative(b))
+        s_plus = self.alpha * divide(relevance, plus.sum() + _positive_bias(b))
+        s_minus = self.beta * divide(relevance, minus.sum() + _negative_bias(b))
         to_inputs = plus.shares(s_plus) - minus.shares(s_minus)
         to_bias = positive(b) * s_plus - negative(b) * s_minus
         return to_inputs, to_bias
@@ -105,7 +105,7 @@ class AlphaBeta(Rule):
         by_positive = ZPlus(self.bias)._cheaper_form(step, facts)
         if not self.beta:
             return by_positive
-        b_minus = negative(step.b) if self.bias else None
+        b_minus = _negative_bias(step.b) if self.bias else None
         by_negative = Contributions.negative(step, facts.non_negative).in_proportion(b_minus)
 
         def form(relevance: Tensor) -> FormResult:
@@ -146,8 +146,8 @@ class Gamma(Rule):
         z, b = output_and_bias(step, self.bias)
         plus = Contributions.positive(step)
         minus = Contributions.negative(step)
-        s_plus = divide(tf.where(z > 0, relevance, 0), z + self.gamma * (plus.sum() + positive(b)))
-        s_minus = divide(tf.where(z < 0, relevance, 0), z + self.gamma * (minus.sum() + negative(b)))
+        s_plus = divide(tf.where(z > 0, relevance, 0), z + self.gamma * (plus.sum() + _positive_bias(b)))
+        s_minus = divide(tf.where(z < 0, relevance, 0), z + self.gamma * (minus.sum() + _negative_bias(b)))
         s = s_plus + s_minus
         to_inputs = step.x * step.transpose(s, step.w) + self.gamma * (plus.shares(s_plus) + minus.shares(s_minus))
         to_bias = b * s + self.gamma * (positive(b) * s_plus + negative(b) * s_minus)
@@ -161,7 +161,7 @@ class Gamma(Rule):
         if facts.non_negative and facts.rectified is not None:
             # Between two ReLUs, the favoured contributions are simply those of the positive weights.
             contributions = Contributions.of(step, step.x, self._favour_positive(step.w))
-            return contributions.in_proportion(self._favour_positive(step.b))
+            return contributions.in_proportion(self._favour_positive_bias(step.b))
         return self._form_by_sizes(step, facts)
 
     def _form_by_sizes(self, step: Linear, facts: Facts) -> Form:
@@ -199,7 +199,7 @@ class Gamma(Rule):
         if not self.bias:
             return None
         if facts.rectified is not None:
-            favoured_b = None if terms.b is None else self._favour_positive(terms.b)
+            favoured_b = None if terms.b is None else self._favour_positive_bias(terms.b)
             return in_proportion_to_terms([self._favour_positive(term) for term in terms.x], favoured_b)
 
         sign = tf.sign(terms.z)
@@ -213,7 +213,7 @@ class Gamma(Rule):
         total = sum(bonuses, terms.z)
         if terms.b is None:
             return in_proportion_to_terms(favoured, None, total)
-        bonus_of_bias = bonus_of(terms.b)
+        bonus_of_bias = self.gamma * sign * _positive_bias(sign * terms.b)
         return in_proportion_to_terms(favoured, terms.b + bonus_of_bias, total + bonus_of_bias)
 
     def _favour_positive(self, a: Tensor) -> Tensor:
@@ -222,5 +222,17 @@ class Gamma(Rule):
             return tf.nn.leaky_relu(a, 1 / (1 + self.gamma))
         return a + self.gamma * positive(a)
 
+    def _favour_positive_bias(self, b: Tensor) -> Tensor:
+        slope = (1 + self.gamma / 2) / (1 + self.gamma if b.dtype == tf.float32 else 1)
+        return with_mean_slope_at_zero(self._favour_positive, b, slope)
+
     def _is_proportional(self) -> bool:
         return True
+
+
+def _positive_bias(b: Tensor) -> Tensor:
+    return with_mean_slope_at_zero(positive, b)
+
+
+def _negative_bias(b: Tensor) -> Tensor:
+    return with_mean_slope_at_zero(negative, b)

@@ -111,7 +111,11 @@ class ShareStride(Rule):
 
     def _claims(self, striding: Striding, size: Tensor) -> Tensor:
         """Return the number in proportion to which each cell gets relevance within a window."""
-        return size + _LEAST_CLAIM
+        claims = size + _LEAST_CLAIM
+        if is_proportional(self.rule):
+            return claims
+        # A window of zeros has relevance here, and the gradient by its claims would overflow.
+        return tf.where(size == 0, tf.stop_gradient(claims), claims)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from lrp._base import kinds
-from lrp._base.tensors import Tensor, divide, positive
+from lrp._base.tensors import Tensor, divide, positive, square_root
 from lrp.rules import _checks
 from lrp.rules._base import InputsAndBias, Rule
 from lrp.rules._views import Linear
@@ -68,7 +68,7 @@ def _deviation_over_classes(step: Linear, s: Tensor) -> Tensor:
     averaging = divide(is_counted, tf.reduce_sum(is_counted, -1, keepdims=True))
     mean = step.transpose(averaging, step.w)
     mean_square = step.transpose(averaging, step.w**2)
-    return tf.sqrt(positive(mean_square - mean**2))
+    return square_root(mean_square - mean**2)
 
 
 def _best_rivals_lead(z: Tensor, s: Tensor) -> Tensor:

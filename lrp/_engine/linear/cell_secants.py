@@ -90,21 +90,27 @@ def _through_cell(
     # Every update calls the activations in the same order.
     arguments = map(Pair, arguments_now, arguments_then)
 
-    def along_secant(function: ActivationFunction, z: Tensor) -> Tensor:
-        return _along_secant(function, z, ends=next(arguments))
+    tape = tf.GradientTape(watch_accessed_variables=False)
 
-    def update_along_secants(x: Tensor, *states: Tensor) -> list[Tensor]:
-        return _with_activations_through(along_secant, cell).update(x, states, weights).states
+    def along_secant(function: ActivationFunction, z: Tensor) -> Tensor:
+        # Unlike `tf.stop_gradient`, this holds z still for this tape alone, and not for one that differentiates a map.
+        with tape.stop_recording():
+            held = tf.identity(z)
+        return _along_secant(function, z - held, ends=next(arguments))
+
+    midpoints = [x.at(), *(state.at() for state in states)]
+    with tape:
+        tape.watch(midpoints)
+        updated_states = (
+            _with_activations_through(along_secant, cell).update(midpoints[0], midpoints[1:], weights).states
+        )
 
     # A masked step keeps the states: the result is valid · new + (1 − valid) · old. These products are half-way too.
     valid = Pair(tf.cast(step.valid.now, x.now.dtype), tf.cast(step.valid.then, x.now.dtype))
     rank = of_new_states[0].shape.rank
     share_updated = with_trailing_axes(valid.at(), rank)
-    to_x, *through_update = pull_back(
-        update_along_secants,
-        inputs=[x.at(), *(state.at() for state in states)],
-        cotangents=[share_updated * multiplier for multiplier in of_new_states],
-    )
+    cotangents = [share_updated * multiplier for multiplier in of_new_states]
+    to_x, *through_update = tape.gradient(updated_states, midpoints, cotangents)
     to_states = [
         updated + (1 - share_updated) * multiplier
         for updated, multiplier in zip(through_update, of_new_states, strict=True)
@@ -133,16 +139,16 @@ def _recorded_update(
     return update.states, arguments
 
 
-def _along_secant(function: ActivationFunction, z: Tensor, ends: Pair) -> Tensor:
-    """Stand in for function(z) with a straight line whose gradient is the slope of the secant between `ends`.
+def _along_secant(function: ActivationFunction, offset: Tensor, ends: Pair) -> Tensor:
+    """Stand in for the function with a straight line whose gradient is the slope of the secant between `ends`.
 
-    Its value is the mean of the results at both ends, so that the products that follow are taken half-way.
+    At an `offset` of 0 it is the mean of the results at both ends, so that the products that follow are taken half-way.
     """
     y = Pair(function(ends.now), function(ends.then))
     middle = ends.at()
     (tangent,) = pull_back(lambda z: [function(z)], [middle], [tf.ones_like(middle)])
     slope = secant(y.delta, ends.delta, tangent, size=tf.maximum(abs(y.now), abs(y.then)))
-    return y.at() + slope * (z - tf.stop_gradient(z))
+    return y.at() + slope * offset
 
 
 def _with_activations_through(call: Callable[[ActivationFunction, Tensor], Tensor], cell: Cell) -> Cell:

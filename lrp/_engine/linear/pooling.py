@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import tensorflow as tf
 
 from lrp._base.private_api import in_xla
@@ -79,11 +80,42 @@ class Windows(Pooling):
 
 
 def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
-    if padding == "SAME" and in_xla():  # with padding of its own, XLA does not always pick the first of tied maxima
+    if not in_xla():
+        return tf.nn.max_pool2d(x, size, strides, padding)
+    if padding == "SAME":  # with padding of its own, XLA does not always pick the first of tied maxima
         widths = map(same_padding, shape_of(x)[1:3], size[1:3], strides[1:3])
         x = tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=x.dtype.min)
-        padding = "VALID"
-    return tf.nn.max_pool2d(x, size, strides, padding)
+    return _max_pool_in_xla(x, size, strides)
+
+
+def _max_pool_in_xla(x: Tensor, size: list[int], strides: list[int]) -> Tensor:
+    """Pool without padding, and with an exact second derivative. XLA's own rounds all cells to 8 bits."""
+
+    @tf.custom_gradient
+    def pool(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        y = tf.nn.max_pool2d(x, size, strides, "VALID")
+
+        @tf.custom_gradient
+        def to_winners(s: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            sent = tf.raw_ops.MaxPoolGrad(
+                orig_input=x, orig_output=y, grad=s, ksize=size, strides=strides, padding="VALID"
+            )
+            return sent, lambda cells: _at_winners(cells, x, y, size, strides)
+
+        return y, to_winners
+
+    return pool(x)
+
+
+def _at_winners(cells: Tensor, x: Tensor, maxima: Tensor, size: list[int], strides: list[int]) -> Tensor:
+    """Return for each window the one of `cells` that lies at its first maximum of x."""
+    _, height, width, _ = shape_of(x)
+    chosen = tf.zeros_like(maxima)
+    for row, column in reversed(list(np.ndindex(size[1], size[2]))):
+        rows = slice(row, row + height - size[1] + 1, strides[1])
+        columns = slice(column, column + width - size[2] + 1, strides[2])
+        chosen = tf.where(x[:, rows, columns] == maxima, cells[:, rows, columns], chosen)
+    return chosen
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from lrp._base.tensors import Tensor, divide
 from lrp._engine.graph.constants import literal, reduced_axes
 from lrp._engine.graph.graph import Graph, Node, Value, signals
 from lrp._engine.graph.operations import Division, Gather, Identity, Index, Selection
-from lrp._engine.graph.primitives import Norm, derive
+from lrp._engine.graph.primitives import Derived, Norm, derive
 from lrp._engine.graph.run import Run
 from lrp._engine.rewrite.statistics import axes_of_mean, is_arithmetic, rearranges, statistics_of
 
@@ -39,6 +39,10 @@ def _recognise(graph: Graph, node: Node) -> list[Node]:
     return []
 
 
+class LocalResponseScale(Derived):
+    """A LocalResponseScale is the factor by which TensorFlow's `LRN` multiplies each cell."""
+
+
 def _local_response_norm(node: Node) -> list[Node]:
     """Rewrite TensorFlow's `LRN`, whose scale shows only as the ratio of its output to its input."""
 
@@ -47,7 +51,8 @@ def _local_response_norm(node: Node) -> list[Node]:
         return divide(y, x)
 
     (x,) = node.inputs
-    return _without_shift(node, Norm(), x, scale=derive(node, ratio, x))
+    scale = derive(node, ratio, x).doing(LocalResponseScale(ratio), x)
+    return _without_shift(node, Norm(), x, scale)
 
 
 def _norm(graph: Graph, node: Node, scaled: Value, statistic: Value, scale: Node) -> list[Node]:

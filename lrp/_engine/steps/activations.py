@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from lrp._base.kinds import Kind
 from lrp._base.tensors import Tensor, unbroadcast
+from lrp._engine.graph.constants import is_weight
 from lrp._engine.graph.graph import Node, Primitive
 from lrp._engine.graph.operations import Curve
 from lrp._engine.graph.primitives import LogSoftmax, LogSumExp, Softmax
@@ -20,12 +21,16 @@ from lrp.rules._views import Activation, Facts
 _EXP = Curve("Exp", lambda x: [tf.exp(x)])
 
 
-def view_activation(function: Callable[[Tensor], Tensor], z: Tensor) -> Activation:
+def view_activation(function: Callable[[Tensor], Tensor], z: Tensor, has_weights: bool = False) -> Activation:
     """Return an element-wise function f at z as a rule sees it: its value f(z), and its rise f(z) − f(0)."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(z)
         y = function(z)
     at_zero = function(tf.zeros_like(z))
+    has_pole = ~tf.math.is_finite(at_zero)
+    if has_weights:  # an infinite f(0) is never used, but would still turn their gradient into NaN
+        avoids_zero = unbroadcast(tf.cast(has_pole, z.dtype), z) > 0
+        at_zero = function(tf.where(avoids_zero, z, 0))
     rise = y - at_zero
 
     slope = tape.gradient(y, z, unconnected_gradients=tf.UnconnectedGradients.ZERO)
@@ -36,7 +41,7 @@ def view_activation(function: Callable[[Tensor], Tensor], z: Tensor) -> Activati
     # Near 0 the difference is mostly rounding, and the tangent, which agrees with it to that rounding, is exact.
     precision = float(max(np.finfo(tensor.dtype.as_numpy_dtype).eps for tensor in (y, z)))
     rounding = 4 * precision * abs(at_zero)
-    use_tangent = ~tf.math.is_finite(at_zero) | (abs(rise - rise_of_tangent) <= rounding)
+    use_tangent = has_pole | (abs(rise - rise_of_tangent) <= rounding)
     return Activation(y=y, rise=tf.where(use_tangent, rise_of_tangent, rise))
 
 
@@ -54,7 +59,9 @@ class NonlinearActivation(PassThrough):
     def view(self, run: Run) -> Activation:
         """Return the step as a rule sees it."""
         (x,) = self.inputs
-        return view_activation(lambda z: run.supposing({x: z}, self.node.output), run[x])
+        constants = [operand for node in (*self.absorbed, self.node) for operand in node.inputs if not operand.live]
+        has_weights = any(is_weight(run.graph, constant) for constant in constants)
+        return view_activation(lambda z: run.supposing({x: z}, self.node.output), run[x], has_weights)
 
     def prepare_without_rule(self, run: Run) -> Backward:
         pass_through = super().prepare_without_rule(run)
@@ -162,7 +169,7 @@ class LogSumExpStep(Step):
         x = run[self.inputs[0]]
         y = tf.reduce_logsumexp(x, self.axes, keepdims=True)
         p = tf.exp(x - y)
-        view = Activation(y=y, rise=tf.math.multiply_no_nan(x, p))
+        view = Activation(y=y, rise=tf.where(p == 0, tf.zeros_like(x), x) * p)  # a masked cell may be −∞
 
         def backward(relevance: Tensor) -> Shares:
             relevance = tf.reshape(relevance, tf.shape(y))

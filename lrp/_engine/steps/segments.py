@@ -152,7 +152,9 @@ class SegmentSoftmaxStep(SoftmaxStep):
             """Return x·(R − p·ΣR) for the scores x and their softmax p, as `AttnLRP` does."""
             (per_unit,) = pull_back(segment_sums, [exponentials], [divide(relevance, run[divisor])])
             in_proportion = exponentials * per_unit
-            return Shares([tf.math.multiply_no_nan(scores, relevance - in_proportion)])
+            rest = relevance - in_proportion
+            is_masked = tf.math.is_inf(scores) & (rest == 0)
+            return Shares([tf.where(is_masked, tf.zeros_like(scores), scores) * rest])
 
         return backward
 

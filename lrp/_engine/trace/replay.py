@@ -10,10 +10,10 @@ from itertools import islice
 import numpy as np
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, work_dtype
+from lrp._base.tensors import Tensor, apply_linear, work_dtype
 from lrp._engine.graph.constants import literal
 from lrp._engine.graph.graph import Graph, Primitive, Value, live
-from lrp._engine.graph.operations import FAMILIES, Operation
+from lrp._engine.graph.operations import FAMILIES, Identity, Operation
 from lrp._engine.graph.primitives import Constant, Refused
 from lrp._engine.trace.control_flow import BRANCHES, LOOPS, ControlFlow
 from lrp._engine.trace.refusals import BEFORE_SUPPRESSION
@@ -21,6 +21,9 @@ from lrp._engine.trace.refusals import BEFORE_SUPPRESSION
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 _IMPURE = re.compile(f"{_RANDOM.pattern}|PyFunc|Assign|ResourceScatter")
 _SUPPRESSION = re.compile("non_?max_?suppression|(?<![a-z])nms", re.IGNORECASE)
+_CUT_GRADIENTS = ("StopGradient", "PreventGradient", "Snapshot")
+# These are linear in their first operand. TensorFlow has no gradient for their transposes, or takes it to be 0.
+_WITHOUT_SECOND_DERIVATIVE = re.compile("Resize(NearestNeighbor|Bilinear|Bicubic)|ScaleAndTranslate|SparseSegment.*")
 _READ_VARIABLES = ("ReadVariableOp", "ResourceGather")
 _STATEFUL_BUT_HARMLESS = (*_READ_VARIABLES, "VariableShape", "LookupTable", "CheckNumerics")
 
@@ -34,6 +37,8 @@ def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Primiti
         return ControlFlow(op.type, _imported(op), refusal, _suppresses_boxes(op))
     if refusal:
         return refusal
+    if op.type in _CUT_GRADIENTS:  # a map reads the weights behind it too, so its gradient would be cut only in part
+        return Identity(op.type, lambda x: [tf.identity(x)])
     if _calls_functions(op) or not hasattr(tf.raw_ops, op.type):
         return Operation(op.type, _imported(op))
 
@@ -41,7 +46,19 @@ def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Primiti
     family = FAMILIES.get(op.type, Operation)
     own_fields = [field.name for field in fields(family) if field.name not in ("type", "function")]
     own_attributes = {name: attributes[name] for name in own_fields if name in attributes}
-    return family(op.type, _from_raw_ops(op, attributes), **own_attributes)
+    function = _from_raw_ops(op, attributes)
+    if _WITHOUT_SECOND_DERIVATIVE.fullmatch(op.type):
+        function = _with_second_derivative(function)
+    return family(op.type, function, **own_attributes)
+
+
+def _with_second_derivative(function: Callable[..., list[Tensor]]) -> Callable[..., list[Tensor]]:
+    def compute(x: Tensor, *settings: Tensor) -> list[Tensor]:
+        if not x.dtype.is_floating:
+            return function(x, *settings)
+        return [apply_linear(lambda cells: function(cells, *settings)[0], x)]
+
+    return compute
 
 
 def _constant(tensor: Tensor) -> Constant:

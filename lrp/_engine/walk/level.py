@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from lrp._base.tensors import Tensor, divide
+from lrp._base.tensors import Tensor, divide, with_mean_slope_at_zero
 from lrp._engine.graph.run import Run
 from lrp._engine.plan.program import Program
 from lrp._engine.walk.start import less_their_mean, score_of
@@ -48,4 +48,6 @@ def _share_of_winning_score(outputs: Outputs, other_logits: Tensor) -> Tensor:
     if outputs.head == "multiclass":
         weights = less_their_mean(weights, outputs.logits, class_axis=-1)
     share = divide(score_of(other_logits, weights), score_of(outputs.logits, weights))
-    return tf.where(tf.math.is_nan(share), tf.ones_like(share), tf.clip_by_value(share, 0, 1))
+    # A background that no unit answers to gives exactly 0 while the biases are 0.
+    clipped = with_mean_slope_at_zero(lambda share: tf.clip_by_value(share, 0, 1), share)
+    return tf.where(tf.math.is_nan(share), tf.ones_like(share), clipped)

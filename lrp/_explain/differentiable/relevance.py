@@ -9,18 +9,16 @@ import keras
 import tensorflow as tf
 
 from lrp._base import nest
-from lrp._base.errors import Error, UnsupportedError
+from lrp._base.errors import Error
 from lrp._base.nest import Nest
 from lrp._base.tensors import Tensor, relevance_dtype, shape_of
-from lrp._engine.graph.primitives import Handle
 from lrp._engine.graph.run import Run
-from lrp._engine.plan.program import Program
 from lrp._engine.propagate import propagate
 from lrp._engine.walk import hidden_layers
 from lrp._explain import batch_size, input_checks
 from lrp._explain.adapters.preprocessors import goes_through
 from lrp._explain.compiled import Arguments
-from lrp._explain.differentiable import objectives, rows, stand_ins
+from lrp._explain.differentiable import gradients, objectives, rows, stand_ins
 from lrp._explain.differentiable.checks import Checks, check_gaps, check_masks, check_pixels, check_result
 from lrp._explain.differentiable.objectives import Keywords
 from lrp._explain.job import Job
@@ -47,7 +45,7 @@ def relevance(
     """Return the maps in the structure of x. `begin` makes the job for some arrays and a question."""
     x = stand_ins.as_tensors(x, "x")
     keywords = keywords.read()
-    _check_can_run(keywords, condition)
+    _check_keywords(keywords, condition)
 
     def job_for(arrays: Nest) -> Job:
         if goes_through(model, arrays, preprocess):
@@ -68,10 +66,12 @@ def relevance(
         )
         return begin(arrays, question)
 
+    has_reference = baseline is not None or background is not None
     with tf.init_scope():  # the trace makes experiments, which belong in neither the caller's graph nor their tape
         job = stand_ins.job_for(model, x, job_for)
-        _check_job(job, has_reference=baseline is not None or background is not None)
-    _watch_weights(job.program)
+        _check_job(job, has_reference)
+    gradients.check_differentiable(job.program.graph, has_reference)
+    gradients.watch_weights(job.program.graph)
 
     checks = Checks()
     inputs = rows.model_inputs(job.program, nest.leaves(x), checks, "x")
@@ -93,15 +93,11 @@ def relevance(
     return nest.filled(x, checks.guarded(shaped))
 
 
-def _check_can_run(keywords: Keywords, condition: ChannelsByLayer) -> None:
+def _check_keywords(keywords: Keywords, condition: ChannelsByLayer) -> None:
     if isinstance(keywords.target, AboutDetection):
         raise Error("A detection is chosen outside the graph, so relevance cannot take it as a target. Use explain.")
     if any(map(tf.is_symbolic_tensor, nest.leaves(condition))):
         raise Error("condition= has a graph's tensor. Pass the channels as numbers.")
-    if tf.distribute.get_strategy().num_replicas_in_sync > 1:
-        raise UnsupportedError(
-            "relevance reads the first replica's weights, so the others would get no gradient. Run it on one device."
-        )
 
 
 def _check_job(job: Job, has_reference: bool) -> None:
@@ -115,13 +111,6 @@ def _check_job(job: Job, has_reference: bool) -> None:
     input_checks.check_question(job.program, question.objective, len(job.inputs))
     input_checks.check_channels(hidden_layers.conditions(job.program, tuple(question.condition)), question.condition)
     job.warn_of_assumptions()
-
-
-def _watch_weights(program: Program) -> None:
-    """Read each variable, so that a tape watches it. The graph reads them by their handles, which no tape notices."""
-    for node in program.graph.nodes():
-        if isinstance(node.op, Handle) and node.op.variable is not None:
-            node.op.variable.value()
 
 
 @dataclass(frozen=True)

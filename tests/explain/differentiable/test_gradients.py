@@ -1,0 +1,273 @@
+"""The gradient of `Analyzer.relevance`, against finite differences in float64."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers, ops
+
+import lrp
+from lrp import rules
+from lrp.rules._base import BUILT_IN, layers_of
+from tests.support import tiny
+from tests.support.checks import Custom
+from tests.support.tiny import assert_same, batch, dense, noise, randomize
+
+
+@pytest.fixture
+def float64():
+    keras.config.set_dtype_policy("float64")
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+def chain(shape, *steps):
+    return tiny.chain(shape, *steps, dtype=keras.config.dtype_policy().name)
+
+
+def map_and_gradients(analyzer, x, jit_compile=False, **options):
+    """Return a compiled function that gives the map, a weighted sum of it, and that sum's gradient by each variable."""
+    probe = noise(*x.shape, seed=5)
+    variables = [*analyzer.model.trainable_weights, *([x] if x.dtype.is_floating else [])]
+
+    @tf.function(jit_compile=jit_compile, autograph=False)
+    def run():
+        with tf.GradientTape() as tape:
+            any_batch = tf.compat.v1.placeholder_with_default(x.read_value(), [None, *x.shape[1:]])
+            relevance = analyzer.relevance(any_batch, **options)
+            loss = tf.reduce_sum(tf.cast(relevance, tf.float64) * probe)
+        return relevance, loss, list(map(tf.convert_to_tensor, tape.gradient(loss, variables, None, "zero")))
+
+    return run, variables
+
+
+def assert_true_gradient(model, x, rule="auto", step=1e-6, tolerance=1e-5, **options):
+    analyzer = lrp.Analyzer(model, rules=rule)
+    run, variables = map_and_gradients(analyzer, tf.Variable(np.asarray(x, model.inputs[0].dtype)), **options)
+    relevance, _, gradients = run()
+    assert_same(relevance, analyzer.explain(x, **options).relevance, tolerance)
+
+    slopes, differences = [], []
+    for seed, (variable, gradient) in enumerate(zip(variables, gradients, strict=True)):
+        start, direction = variable.numpy(), np.random.default_rng(seed).normal(size=variable.shape)
+        losses = []
+        for distance in (step, -step, 0):
+            variable.assign(start + distance * direction)
+            losses.append(run()[1])
+        slopes.append(np.sum(gradient * direction))
+        differences.append((losses[0] - losses[1]) / (2 * step))
+    assert np.abs(differences).max() > 0
+    assert_same(slopes, differences, tolerance)
+
+
+def residual(x):
+    return x + layers.DepthwiseConv2D(3, padding="same", activation="tanh")(x)
+
+
+def convolutional():
+    first = layers.Conv2D(3, 3, strides=2, padding="same"), layers.BatchNormalization(), layers.ReLU()
+    second = layers.Conv2D(3, 2, padding="same", activation="relu"), layers.MaxPooling2D(2, 1, "same"), residual
+    top = layers.BatchNormalization(), layers.AveragePooling2D(2), layers.Flatten(), layers.Dense(4, "softmax")
+    return chain((8, 8, 2), *first, *second, *top)
+
+
+def transformer():
+    def attend(x):
+        normal = layers.LayerNormalization()(x)
+        return x + layers.MultiHeadAttention(2, 2)(normal, normal, use_causal_mask=True)
+
+    def gated(x):
+        return layers.Dense(4, "gelu")(x) * layers.Dense(4)(x)
+
+    return chain((3, 4), layers.Dense(4), attend, gated, layers.GlobalAveragePooling1D(), layers.Dense(3))
+
+
+def recurrent(make, shape=(10, 2)):
+    return lambda: chain(shape, make(), layers.Flatten(), layers.Dense(3, "softmax"))
+
+
+def around(make, shape=(4, 3), activation=None):
+    """A step between two dense layers."""
+    return lambda: chain(shape, layers.Dense(shape[-1], activation), make(), layers.Flatten(), layers.Dense(3))
+
+
+def own(function, *weights, **options):
+    return around(lambda: Custom(function, *weights), **options)
+
+
+def registered():
+    layer = Custom(lambda x, w: tf.sin(x * w), [1.0, 2, 3])
+    lrp.register(layer, lambda layer, x, y, relevance: relevance * tf.cos(x * layer.own[0]))
+    return layer
+
+
+def by_segment(reduce):
+    return lambda x: tf.transpose(reduce(tf.transpose(x, [1, 0, 2]), [0, 0, 1, 1], 2), [1, 0, 2])
+
+
+def without_first(x):
+    return x + np.array([-np.inf, 0, 0])
+
+
+def embedded():
+    steps = layers.Embedding(5, 3, mask_zero=True), layers.Bidirectional(layers.GRU(2)), layers.Dense(3, "softmax")
+    return tiny.chain((4,), *steps, dtype="int32")
+
+
+LINEAR_RULES = [
+    rules.Z(),
+    rules.Epsilon(0.1, bias=False, relative=True),
+    rules.ZPlus(bias=True),
+    rules.SignedZPlus(),
+    rules.AlphaBeta(),
+    rules.Gamma(),
+    rules.Magnitude(),
+    rules.WSquare(),
+    rules.Flat(),
+    rules.ZB(),
+    rules.SignedZB(),
+    rules.ShareStride(rules.Flat()),
+    rules.BlendStride(rules.Gamma(bias=False)),
+]
+LINEAR_KINDS = (lrp.CONV, lrp.DENSE, lrp.AVG_POOL, lrp.MAX_POOL, lrp.SUM, lrp.NORM)
+BY_BACKGROUND = [
+    {lrp.FIRST: rules.FromBackground(), lrp.MAX_POOL: rules.WinnerTakesAll(), lrp.DENSE: rules.Margin()},
+    rules.Start(apart=True),
+    rules.Epsilon(),
+]
+GATED = own(lambda x, w: x * ops.sigmoid(x @ w), np.eye(3))
+
+# Each has a function that makes the model, its rules, and keywords.
+CASES = {
+    **{repr(rule): (convolutional, dict.fromkeys(LINEAR_KINDS, rule), {}) for rule in LINEAR_RULES},
+    "background and margin": (convolutional, BY_BACKGROUND, {}),
+    "contrast": (convolutional, "auto", {"contrast": True}),
+    "convolutions against a baseline": (convolutional, "auto", {"baseline": 0.3}),
+    "attention": (transformer, {lrp.ATTENTION: rules.AttnLRP(), lrp.PRODUCT: rules.Uniform()}, {}),
+    "values": (transformer, {lrp.ATTENTION: rules.ValueOnly(), lrp.PRODUCT: rules.SignalTakesAll()}, {}),
+    "centred values": (transformer, {lrp.ATTENTION: rules.CentredValues(), lrp.NORM: rules.DampSinks()}, {}),
+    "attention against a background": (transformer, "auto", {"background": noise(2, 3, 4, seed=2)}),
+    "LSTM by secants": (recurrent(lambda: layers.LSTM(2)), {lrp.RECURRENT: rules.Secant()}, {}),
+    "GRU from its level": (recurrent(lambda: layers.GRU(2)), {lrp.RECURRENT: rules.FromLevel(rules.Secant())}, {}),
+    "LSTM from zero": (recurrent(lambda: layers.LSTM(2, "sigmoid")), {lrp.RECURRENT: rules.FromZero()}, {}),
+    "GRU by gamma": (recurrent(lambda: layers.GRU(2, reset_after=False)), {lrp.RECURRENT: rules.Gamma()}, {}),
+    "simple RNN against a baseline": (recurrent(lambda: layers.SimpleRNN(2)), "auto", {"baseline": 0.3}),
+    "convolutional LSTM": (recurrent(lambda: layers.ConvLSTM1D(2, 2), (2, 3, 2)), {lrp.RECURRENT: rules.Z()}, {}),
+    "masked ids": (embedded, "auto", {}),
+    "groups": (around(lambda: layers.Conv1D(4, 2, groups=2, dilation_rate=2), (5, 4)), rules.Gamma(), {}),
+    "transposed": (around(lambda: layers.Conv1DTranspose(2, 3, strides=2)), rules.Gamma(), {}),
+    "volumes": (around(lambda: lambda x: layers.MaxPooling3D()(layers.Conv3D(2, 2)(x)), (3, 3, 3, 2)), "auto", {}),
+    "nearest": (around(layers.UpSampling2D, (2, 2, 2)), rules.Gamma(), {}),
+    "group norm": (around(lambda: layers.GroupNormalization(2), (3, 4)), "auto", {}),
+    "moves": (own(lambda x: ops.pad(ops.concatenate([x[:, ::-1], x], 1), 1, "reflect")[1:-1]), "auto", {}),
+    "maxima": (own(lambda x: ops.maximum(x[:, :2], x[:, 2:]) + ops.min(x, 1, keepdims=True)), "auto", {}),
+    "gate": (GATED, "auto", {}),
+    "quotient": (own(lambda x: x[:, :2] / ops.softplus(x[:, 2:])), "auto", {}),
+    "long product": (own(lambda x: ops.cumsum(ops.cumprod(x, 1), 2)), "auto", {}),
+    "softmaxes": (own(lambda x: ops.softmax(x) + ops.log_softmax(x)), "auto", {}),
+    "masked log-sum-exp": (own(lambda x: ops.logsumexp(without_first(x), -1)), "auto", {}),
+    "learned logarithm": (own(lambda x, w: w * ops.log(x), [1.0, 2, 3], activation="softplus"), "auto", {}),
+    "softsign": (own(lambda x: 1 + ops.softsign(x)), "auto", {"baseline": 0.3}),
+    "stop_gradient": (own(tf.stop_gradient), rules.Gamma(), {}),
+    "segment maxima": (own(by_segment(tf.math.unsorted_segment_max)), "auto", {}),
+    "segment products": (own(by_segment(tf.math.unsorted_segment_prod)), "auto", {}),
+    "registered": (around(registered), "auto", {}),
+    "function": (GATED, "auto", {"target": lambda y: ops.tanh(y[:, 0]) * y[:, 1]}),
+}
+QUICK = ("background and margin", "stop_gradient")
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("case", [pytest.param(c, marks=[] if c in QUICK else pytest.mark.thorough) for c in CASES])
+def test_the_gradient_is_that_of_finite_differences(case):
+    make, rule, options = CASES[case]
+    model = randomize(make())
+    takes_ids = model.inputs[0].dtype == "int32"
+    x = np.array([[1, 4, 2, 0], [3, 3, 0, 0]]) if takes_ids else noise(2, *model.input_shape[1:]) + 1.5
+    assert_true_gradient(model, x, rule, **({"target": [0, 1]} | options))
+
+
+def test_the_cases_have_every_rule():
+    tables = [each for _, given, _ in CASES.values() for each in (given if isinstance(given, list) else [given])]
+    chosen = [rule for table in tables for rule in (table.values() if isinstance(table, dict) else [table])]
+    assert {type(inner) for rule in chosen for inner in layers_of(rule)} == set(BUILT_IN.values())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos3"])
+def test_the_gradient_passes_an_interpolation(method):
+    """TensorFlow resizes in float32 whatever it gets, so the steps are long, and the model is smooth."""
+    resize = Custom(lambda x: tf.image.resize(x, (5, 4), method))
+    model = randomize(chain((3, 3, 2), layers.Dense(2), resize, layers.Flatten(), layers.Dense(3)))
+    assert_true_gradient(model, noise(2, 3, 3, 2), rules.Z(), step=1e-2, tolerance=1e-3, target=0)
+
+
+@pytest.mark.thorough
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("rule", ["auto", rules.Gamma(1), rules.AlphaBeta()], ids=repr)
+def test_a_new_models_biases_get_the_mean_slope_of_their_kink(rule):
+    body = layers.Conv2D(4, 3, activation="relu"), layers.Conv2D(4, 3, activation="relu")
+    model = chain((6, 6, 1), *body, layers.Flatten(), layers.Dense(3, "softmax"))
+    assert_true_gradient(model, noise(2, 6, 6, 1), rule, step=1e-7, tolerance=1e-4, target=[0, 1])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("case", [*map(repr, LINEAR_RULES), "background and margin", "convolutions against a baseline"])
+def test_the_gradient_is_finite_for_blank_samples_and_zero_weights(case):
+    _, rule, options = CASES[case]
+    model = convolutional()
+    x = tf.constant(np.stack([np.zeros((8, 8, 2)), np.pad(noise(3, 3, 2), [(0, 5), (0, 5), (0, 0)])]), tf.float32)
+    analyzer = lrp.Analyzer(model, rules=rule)
+    for weights in (model.get_weights(), randomize(model).get_weights(), [0 * w for w in model.get_weights()]):
+        model.set_weights(weights)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(analyzer.relevance(x, 0, **options) * noise(*x.shape))
+        assert all(np.isfinite(each).all() for each in tape.gradient(loss, [x, *model.trainable_weights], None, "zero"))
+
+
+def test_the_gradient_is_finite_where_shares_cancel():
+    layer = dense([1, -1])
+    with tf.GradientTape() as tape:
+        relevance = lrp.Analyzer(tiny.chain((2,), layer), rules=rules.Epsilon(relative=True)).relevance(batch([1, 1]))
+    assert np.isfinite(tape.gradient(relevance, layer.kernel)).all()
+
+
+@pytest.mark.thorough
+def test_xla_gives_the_same_gradient_through_a_max_pool_of_close_cells():
+    steps = layers.Conv2D(2, 1), layers.MaxPooling2D(3, 2, "same"), layers.Flatten(), layers.Dense(3)
+    analyzer = lrp.Analyzer(randomize(chain((5, 5, 2), *steps)), rules=rules.Gamma())
+    x = tf.Variable(1 + 1e-3 * noise(2, 5, 5, 2))
+    plain, compiled = (map_and_gradients(analyzer, x, jit_compile, target=0)[0]()[2] for jit_compile in (False, True))
+    for got, expected in zip(compiled, plain, strict=True):
+        assert_same(got, expected)
+
+
+def test_the_gradient_of_a_map_on_paper():
+    layer = dense([2, -1, 3])
+    analyzer = lrp.Analyzer(tiny.chain((3,), layer), rules=rules.Z())
+    compiled = tf.function(analyzer.relevance)
+    for relevance in (analyzer.relevance, compiled):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(relevance(tf.constant(batch([1, 2, 4]))) ** 2)
+        assert_same(tape.gradient(loss, layer.kernel)[:, 0], [4, -8, 96])  # 2x²w
+
+
+def test_a_variable_outside_the_model_gets_its_gradient():
+    scale = tf.Variable(3.0)
+    analyzer = lrp.Analyzer(tiny.chain((2,), dense([2, -1])), rules=rules.Z())
+    with tf.GradientTape() as tape:
+        relevance = analyzer.relevance(batch([1, 5]), lambda y: scale * y[:, 0])
+    assert_same(tape.gradient(relevance, scale), -3)
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (tf.quantization.fake_quant_with_min_max_args, {}, "uses FakeQuant"),
+        (tf.nn.local_response_normalization, {"baseline": 0}, "uses LRN"),
+    ],
+)
+def test_an_operation_without_a_true_gradient_is_refused(function, options, message):
+    with pytest.raises(lrp.UnsupportedError, match=message):
+        lrp.Analyzer(own(function, shape=(2, 2, 3))()).relevance(noise(1, 2, 2, 3), **options)
