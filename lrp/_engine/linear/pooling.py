@@ -80,31 +80,49 @@ class Windows(Pooling):
 
 
 def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
-    if not in_xla():
-        return tf.nn.max_pool2d(x, size, strides, padding)
-    if padding == "SAME":  # with padding of its own, XLA does not always pick the first of tied maxima
-        widths = map(same_padding, shape_of(x)[1:3], size[1:3], strides[1:3])
-        x = tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=x.dtype.min)
-    return _max_pool_in_xla(x, size, strides)
+    if padding == "SAME" and in_xla():  # with padding of its own, XLA does not always pick the first of tied maxima
+        x = _padded(x, size, strides, x.dtype.min)
+        padding = "VALID"
+    # TensorFlow's second derivative is wrong in two cases. XLA rounds all cells to 8 bits. And where the output is as
+    # large as the input, the CPU's kernel may write its result over what it has yet to read.
+    if in_xla() or _may_keep_shape(x, size, strides, padding):
+        return _max_pool_with_second_derivative(x, size, strides, padding)
+    return tf.nn.max_pool2d(x, size, strides, padding)
 
 
-def _max_pool_in_xla(x: Tensor, size: list[int], strides: list[int]) -> Tensor:
-    """Pool without padding, and with an exact second derivative. XLA's own rounds all cells to 8 bits."""
+def _may_keep_shape(x: Tensor, size: list[int], strides: list[int], padding: str) -> bool:
+    axes = zip(x.shape[1:3], size[1:3], strides[1:3], strict=True)
+    return all(
+        (padding == "SAME" or span == 1) and (stride == 1 or length in (1, None)) for length, span, stride in axes
+    )
 
+
+def _max_pool_with_second_derivative(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
     @tf.custom_gradient
     def pool(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        y = tf.nn.max_pool2d(x, size, strides, "VALID")
+        y = tf.nn.max_pool2d(x, size, strides, padding)
+
+        def at_winners(cells: Tensor) -> Tensor:
+            if padding == "VALID":
+                return _at_winners(cells, x, y, size, strides)
+            return _at_winners(_padded(cells, size, strides, 0), _padded(x, size, strides, np.nan), y, size, strides)
 
         @tf.custom_gradient
         def to_winners(s: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
             sent = tf.raw_ops.MaxPoolGrad(
-                orig_input=x, orig_output=y, grad=s, ksize=size, strides=strides, padding="VALID"
+                orig_input=x, orig_output=y, grad=s, ksize=size, strides=strides, padding=padding
             )
-            return sent, lambda cells: _at_winners(cells, x, y, size, strides)
+            return sent, at_winners
 
         return y, to_winners
 
     return pool(x)
+
+
+def _padded(x: Tensor, size: list[int], strides: list[int], filler: float) -> Tensor:
+    """Return x with the padding "SAME"."""
+    widths = map(same_padding, shape_of(x)[1:3], size[1:3], strides[1:3])
+    return tf.pad(x, [[0, 0], *widths, [0, 0]], constant_values=tf.constant(filler, x.dtype))
 
 
 def _at_winners(cells: Tensor, x: Tensor, maxima: Tensor, size: list[int], strides: list[int]) -> Tensor:

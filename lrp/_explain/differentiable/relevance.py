@@ -172,7 +172,11 @@ class _Maps:
         condition = {name: tf.constant(channels) for name, channels in arguments.condition.items()}
         result = propagate(program, arguments.inputs, objective, reference=arguments.reference, condition=condition)
         check_result(checks, result, is_conditioned=bool(condition))
-        return checks.guarded(result.relevance)
+        maps = result.relevance
+        if result.base is not None:
+            # A last bias has no part in a difference. This gives it a gradient of 0, where a tape would give None.
+            maps = [each + 0 * tf.cast(tf.reduce_max(result.score), each.dtype) for each in maps]
+        return checks.guarded(maps)
 
 
 def _with_rows(arguments: Arguments, change: Callable[[Tensor], Tensor]) -> Arguments:

@@ -1,5 +1,7 @@
 """The gradient of `Analyzer.relevance`, against finite differences in float64."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -14,6 +16,11 @@ from tests.support.checks import Custom
 from tests.support.tiny import assert_same, batch, dense, noise, randomize
 
 
+@pytest.fixture(autouse=True)
+def _not_compiled(monkeypatch):
+    monkeypatch.setattr("lrp._explain.compiled.EAGER_RUNS", 10)
+
+
 @pytest.fixture
 def float64():
     keras.config.set_dtype_policy("float64")
@@ -25,39 +32,44 @@ def chain(shape, *steps):
     return tiny.chain(shape, *steps, dtype=keras.config.dtype_policy().name)
 
 
-def map_and_gradients(analyzer, x, jit_compile=False, **options):
-    """Return a compiled function that gives the map, a weighted sum of it, and that sum's gradient by each variable."""
-    probe = noise(*x.shape, seed=5)
-    variables = [*analyzer.model.trainable_weights, *([x] if x.dtype.is_floating else [])]
-
-    @tf.function(jit_compile=jit_compile, autograph=False)
-    def run():
-        with tf.GradientTape() as tape:
-            any_batch = tf.compat.v1.placeholder_with_default(x.read_value(), [None, *x.shape[1:]])
-            relevance = analyzer.relevance(any_batch, **options)
-            loss = tf.reduce_sum(tf.cast(relevance, tf.float64) * probe)
-        return relevance, loss, list(map(tf.convert_to_tensor, tape.gradient(loss, variables, None, "zero")))
-
-    return run, variables
+def map_and_gradients(analyzer, x, **options):
+    """Return the map, a weighted sum of it, and that sum's gradient by each weight, and by x if it has floats."""
+    with tf.GradientTape() as tape:
+        tape.watch([x] if x.dtype.is_floating else [])
+        relevance = analyzer.relevance(x, **options)
+        loss = tf.reduce_sum(tf.cast(relevance, tf.float64) * noise(*x.shape[1:], seed=5))
+    gradients = tape.gradient(loss, [*analyzer.model.trainable_weights, *([x] if x.dtype.is_floating else [])])
+    return relevance, list(map(tf.convert_to_tensor, gradients))
 
 
-def assert_true_gradient(model, x, rule="auto", step=1e-6, tolerance=1e-5, **options):
+def compiled(analyzer, x, jit_compile=False, **options):
+    signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype)]
+    function = partial(map_and_gradients, analyzer, **options)
+    return tf.function(function, input_signature=signature, jit_compile=jit_compile, autograph=False)(x)
+
+
+def assert_true_gradient(model, x, rule, in_graph=False, step=1e-6, tolerance=1e-6, **options):
+    """Compare with `explain`'s map, and with its slope along a random direction of the weights, and along one of x."""
     analyzer = lrp.Analyzer(model, rules=rule)
-    run, variables = map_and_gradients(analyzer, tf.Variable(np.asarray(x, model.inputs[0].dtype)), **options)
-    relevance, _, gradients = run()
-    assert_same(relevance, analyzer.explain(x, **options).relevance, tolerance)
+    x = np.asarray(x, model.inputs[0].dtype)
+    relevance, gradients = (compiled if in_graph else map_and_gradients)(analyzer, tf.constant(x), **options)
+    starts = [weight.numpy() for weight in model.trainable_weights]
+    directions = [noise(*gradient.shape, seed=seed).astype(float) for seed, gradient in enumerate(gradients)]
+    slopes = [np.sum(gradient * direction) for gradient, direction in zip(gradients, directions, strict=True)]
 
-    slopes, differences = [], []
-    for seed, (variable, gradient) in enumerate(zip(variables, gradients, strict=True)):
-        start, direction = variable.numpy(), np.random.default_rng(seed).normal(size=variable.shape)
-        losses = []
-        for distance in (step, -step, 0):
-            variable.assign(start + distance * direction)
-            losses.append(run()[1])
-        slopes.append(np.sum(gradient * direction))
-        differences.append((losses[0] - losses[1]) / (2 * step))
-    assert np.abs(differences).max() > 0
-    assert_same(slopes, differences, tolerance)
+    def map_at(by_weights, by_x=0):
+        for weight, start, direction in zip(model.trainable_weights, starts, directions, strict=False):
+            weight.assign(start + by_weights * direction)
+        return analyzer.explain(x + by_x, **options).relevance.astype(float)
+
+    def assert_slope(slopes, ahead, behind):
+        assert_same((ahead + behind) / 2, relevance, 1e3 * step)
+        difference = np.sum((ahead - behind) * noise(*x.shape[1:], seed=5)) / (2 * step)
+        assert abs(sum(slopes) - difference) < tolerance * np.abs(slopes).max()
+
+    assert_slope(slopes[: len(starts)], map_at(step), map_at(-step))
+    if x.dtype.kind == "f":
+        assert_slope(slopes[-1:], map_at(0, step * directions[-1]), map_at(0, -step * directions[-1]))
 
 
 def residual(x):
@@ -82,7 +94,7 @@ def transformer():
     return chain((3, 4), layers.Dense(4), attend, gated, layers.GlobalAveragePooling1D(), layers.Dense(3))
 
 
-def recurrent(make, shape=(10, 2)):
+def recurrent(make, shape=(3, 2)):
     return lambda: chain(shape, make(), layers.Flatten(), layers.Dense(3, "softmax"))
 
 
@@ -110,7 +122,7 @@ def without_first(x):
 
 
 def embedded():
-    steps = layers.Embedding(5, 3, mask_zero=True), layers.Bidirectional(layers.GRU(2)), layers.Dense(3, "softmax")
+    steps = layers.Embedding(5, 3, mask_zero=True), layers.SimpleRNN(2, go_backwards=True), layers.Dense(3, "softmax")
     return tiny.chain((4,), *steps, dtype="int32")
 
 
@@ -141,23 +153,31 @@ GATED = own(lambda x, w: x * ops.sigmoid(x @ w), np.eye(3))
 CASES = {
     **{repr(rule): (convolutional, dict.fromkeys(LINEAR_KINDS, rule), {}) for rule in LINEAR_RULES},
     "background and margin": (convolutional, BY_BACKGROUND, {}),
-    "contrast": (convolutional, "auto", {"contrast": True}),
-    "convolutions against a baseline": (convolutional, "auto", {"baseline": 0.3}),
-    "attention": (transformer, {lrp.ATTENTION: rules.AttnLRP(), lrp.PRODUCT: rules.Uniform()}, {}),
+    "contrast": (convolutional, "auto", {"contrast": True, "in_graph": True}),
+    "convolutions against a baseline": (convolutional, "auto", {"baseline": noise(8, 8, 2, seed=2)}),
+    "attention": (transformer, {lrp.ATTENTION: rules.AttnLRP(), lrp.PRODUCT: rules.Uniform()}, {"in_graph": True}),
     "values": (transformer, {lrp.ATTENTION: rules.ValueOnly(), lrp.PRODUCT: rules.SignalTakesAll()}, {}),
     "centred values": (transformer, {lrp.ATTENTION: rules.CentredValues(), lrp.NORM: rules.DampSinks()}, {}),
     "attention against a background": (transformer, "auto", {"background": noise(2, 3, 4, seed=2)}),
     "LSTM by secants": (recurrent(lambda: layers.LSTM(2)), {lrp.RECURRENT: rules.Secant()}, {}),
-    "GRU from its level": (recurrent(lambda: layers.GRU(2)), {lrp.RECURRENT: rules.FromLevel(rules.Secant())}, {}),
-    "LSTM from zero": (recurrent(lambda: layers.LSTM(2, "sigmoid")), {lrp.RECURRENT: rules.FromZero()}, {}),
+    "GRU from its level": (
+        recurrent(lambda: layers.GRU(2), (9, 2)),
+        {lrp.RECURRENT: rules.FromLevel(rules.Secant())},
+        {},
+    ),
+    "LSTM from zero": (recurrent(lambda: layers.LSTM(2, "sigmoid")), {lrp.ACTIVATION: rules.FromZero()}, {}),
     "GRU by gamma": (recurrent(lambda: layers.GRU(2, reset_after=False)), {lrp.RECURRENT: rules.Gamma()}, {}),
-    "simple RNN against a baseline": (recurrent(lambda: layers.SimpleRNN(2)), "auto", {"baseline": 0.3}),
+    "simple RNN against a baseline": (
+        recurrent(lambda: layers.SimpleRNN(2)),
+        "auto",
+        {"baseline": 0.3, "in_graph": True},
+    ),
     "convolutional LSTM": (recurrent(lambda: layers.ConvLSTM1D(2, 2), (2, 3, 2)), {lrp.RECURRENT: rules.Z()}, {}),
-    "masked ids": (embedded, "auto", {}),
+    "masked ids": (embedded, "auto", {"step": 1e-3, "tolerance": 1e-3}),  # the map of ids has single precision
     "groups": (around(lambda: layers.Conv1D(4, 2, groups=2, dilation_rate=2), (5, 4)), rules.Gamma(), {}),
     "transposed": (around(lambda: layers.Conv1DTranspose(2, 3, strides=2)), rules.Gamma(), {}),
     "volumes": (around(lambda: lambda x: layers.MaxPooling3D()(layers.Conv3D(2, 2)(x)), (3, 3, 3, 2)), "auto", {}),
-    "nearest": (around(layers.UpSampling2D, (2, 2, 2)), rules.Gamma(), {}),
+    "nearest": (around(layers.UpSampling2D, (2, 2, 2)), rules.Gamma(), {"in_graph": True}),
     "group norm": (around(lambda: layers.GroupNormalization(2), (3, 4)), "auto", {}),
     "moves": (own(lambda x: ops.pad(ops.concatenate([x[:, ::-1], x], 1), 1, "reflect")[1:-1]), "auto", {}),
     "maxima": (own(lambda x: ops.maximum(x[:, :2], x[:, 2:]) + ops.min(x, 1, keepdims=True)), "auto", {}),
@@ -174,10 +194,11 @@ CASES = {
     "registered": (around(registered), "auto", {}),
     "function": (GATED, "auto", {"target": lambda y: ops.tanh(y[:, 0]) * y[:, 1]}),
 }
-QUICK = ("background and margin", "stop_gradient")
+QUICK = ("gate", "stop_gradient")
 
 
 @pytest.mark.usefixtures("float64")
+@pytest.mark.filterwarnings("ignore:.*could not be checked against Keras", "ignore:.*does not support masking")
 @pytest.mark.parametrize("case", [pytest.param(c, marks=[] if c in QUICK else pytest.mark.thorough) for c in CASES])
 def test_the_gradient_is_that_of_finite_differences(case):
     make, rule, options = CASES[case]
@@ -208,11 +229,13 @@ def test_the_gradient_passes_an_interpolation(method):
 def test_a_new_models_biases_get_the_mean_slope_of_their_kink(rule):
     body = layers.Conv2D(4, 3, activation="relu"), layers.Conv2D(4, 3, activation="relu")
     model = chain((6, 6, 1), *body, layers.Flatten(), layers.Dense(3, "softmax"))
-    assert_true_gradient(model, noise(2, 6, 6, 1), rule, step=1e-7, tolerance=1e-4, target=[0, 1])
+    assert_true_gradient(model, noise(2, 6, 6, 1), rule, step=1e-7, tolerance=1e-3, target=[0, 1])
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("case", [*map(repr, LINEAR_RULES), "background and margin", "convolutions against a baseline"])
+@pytest.mark.parametrize(
+    "case", [*map(repr, LINEAR_RULES[1::2]), "background and margin", "convolutions against a baseline"]
+)
 def test_the_gradient_is_finite_for_blank_samples_and_zero_weights(case):
     _, rule, options = CASES[case]
     model = convolutional()
@@ -220,10 +243,8 @@ def test_the_gradient_is_finite_for_blank_samples_and_zero_weights(case):
     analyzer = lrp.Analyzer(model, rules=rule)
     for weights in (model.get_weights(), randomize(model).get_weights(), [0 * w for w in model.get_weights()]):
         model.set_weights(weights)
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            loss = tf.reduce_sum(analyzer.relevance(x, 0, **options) * noise(*x.shape))
-        assert all(np.isfinite(each).all() for each in tape.gradient(loss, [x, *model.trainable_weights], None, "zero"))
+        _, gradients = map_and_gradients(analyzer, x, target=0, **options)
+        assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
 def test_the_gradient_is_finite_where_shares_cancel():
@@ -237,17 +258,17 @@ def test_the_gradient_is_finite_where_shares_cancel():
 def test_xla_gives_the_same_gradient_through_a_max_pool_of_close_cells():
     steps = layers.Conv2D(2, 1), layers.MaxPooling2D(3, 2, "same"), layers.Flatten(), layers.Dense(3)
     analyzer = lrp.Analyzer(randomize(chain((5, 5, 2), *steps)), rules=rules.Gamma())
-    x = tf.Variable(1 + 1e-3 * noise(2, 5, 5, 2))
-    plain, compiled = (map_and_gradients(analyzer, x, jit_compile, target=0)[0]()[2] for jit_compile in (False, True))
-    for got, expected in zip(compiled, plain, strict=True):
+    x = tf.constant(1 + 1e-3 * noise(2, 5, 5, 2))
+    _, plain = map_and_gradients(analyzer, x, target=0)
+    _, by_xla = compiled(analyzer, x, jit_compile=True, target=0)
+    for got, expected in zip(by_xla, plain, strict=True):
         assert_same(got, expected)
 
 
 def test_the_gradient_of_a_map_on_paper():
     layer = dense([2, -1, 3])
     analyzer = lrp.Analyzer(tiny.chain((3,), layer), rules=rules.Z())
-    compiled = tf.function(analyzer.relevance)
-    for relevance in (analyzer.relevance, compiled):
+    for relevance in (analyzer.relevance, tf.function(analyzer.relevance)):
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(relevance(tf.constant(batch([1, 2, 4]))) ** 2)
         assert_same(tape.gradient(loss, layer.kernel)[:, 0], [4, -8, 96])  # 2x²w

@@ -85,7 +85,7 @@ def thorough(*values):
         thorough(tagger, {"region": "predicted", "target": np.array([0, 2, 1]), "contrast": True}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The region is empty")
+@pytest.mark.filterwarnings("ignore:The region is empty", "ignore:The score is exactly 0")
 def test_each_question_has_the_map_of_explain(make, options):
     assert_as_explain(make(), X, **options)
 
@@ -179,7 +179,7 @@ WRONG_VALUES = [
     thorough(classifier, X * np.nan, {}, "x has NaN"),
     thorough(classifier, X, {"baseline": X * np.nan}, "reference has NaN"),
     thorough(tagger, X, {"position": np.array(4)}, "out of range"),
-    thorough(tagger, X, {"region": np.array([1, 0.5, 0, 0])}, "For shades"),
+    thorough(tagger, X, {"region": np.array([1, 0.5, 0, 0])}, "or shades"),
     thorough(padded_tagger, IDS, {"position": np.array(1)}, "no padding"),
     thorough(padded_tagger, IDS / 2, {"position": 0}, "cannot hold"),
     thorough(lambda: chain((1,), dense([np.inf])), batch([1]), {}, "not finite"),
