@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.api_export import get_symbol_from_name
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.tensorflow.rnn import cudnn_ok
 from keras.src.ops.node import Node
 from keras.src.saving.serialization_lib import SafeModeScope
@@ -130,6 +131,12 @@ def is_optional(symbolic_input: keras.KerasTensor) -> bool:
 def is_plain_variable(value: object) -> bool:
     """Tell whether this is a variable with one handle, unlike one that is spread over devices."""
     return type(value).__name__ == "ResourceVariable"
+
+
+def has_stand_in_weights(model: keras.Layer) -> bool:
+    """Tell whether a `StatelessScope` has put other values in place of some of the model's trainable weights."""
+    scope = get_stateless_scope()
+    return scope is not None and any(scope.get_current_value(w) is not None for w in model.trainable_weights)
 
 
 def split_text(layer: keras.layers.TextVectorization, strings: tf.Tensor) -> tf.RaggedTensor | tf.Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from lrp._base.private_api import in_xla
-from lrp._base.tensors import Tensor, pull_back, shape_of
+from lrp._base.tensors import Tensor, apply_linear, pull_back, shape_of
 from lrp._engine.linear.base import LinearMap, Striding, channels_back, channels_last
 from lrp._engine.linear.kernels import same_padding
 
@@ -81,7 +81,8 @@ class Windows(Pooling):
 
 def _max_pool(x: Tensor, size: list[int], strides: list[int], padding: str) -> Tensor:
     if padding == "SAME" and in_xla():  # with padding of its own, XLA does not always pick the first of tied maxima
-        x = _padded(x, size, strides, x.dtype.min)
+        filler = _padded(tf.zeros_like(x), size, strides, x.dtype.min)
+        x = apply_linear(lambda cells: _padded(cells, size, strides, 0), x) + filler  # XLA lacks a third derivative
         padding = "VALID"
     # TensorFlow's second derivative is wrong in two cases. XLA rounds all cells to 8 bits. And where the output is as
     # large as the input, the CPU's kernel may write its result over what it has yet to read.

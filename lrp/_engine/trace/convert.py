@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from lrp._base import private_api
+from lrp._base.errors import Error
 from lrp._base.tensors import Tensor, work_dtype
 from lrp._engine.graph.constants import literal
 from lrp._engine.graph.graph import Call, Graph, Level, Node, Primitive, Value
@@ -77,6 +78,11 @@ class Converter:
         placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
         variables = {id(x.handle): x for x in function.variables if private_api.is_plain_variable(x)}
         for inside, outside in zip(placeholders, function.captured_inputs, strict=True):
+            if tf.is_symbolic_tensor(outside):
+                raise Error(
+                    f"The model or the target function reads {outside.name!r}, a tensor of the caller's own graph. "
+                    "Pass it as an input, as weights=, or in the per_sample fields of an Objective."
+                )
             is_handle = outside.dtype == tf.resource
             primitive = Handle(outside, variables.get(id(outside))) if is_handle else Captured(outside)
             self._emitted[inside.op] = (primitive, [])

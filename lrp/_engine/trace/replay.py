@@ -22,8 +22,11 @@ _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 _IMPURE = re.compile(f"{_RANDOM.pattern}|PyFunc|Assign|ResourceScatter")
 _SUPPRESSION = re.compile("non_?max_?suppression|(?<![a-z])nms", re.IGNORECASE)
 _CUT_GRADIENTS = ("StopGradient", "PreventGradient", "Snapshot")
-# These are linear in their first operand. TensorFlow has no gradient for their transposes, or takes it to be 0.
-_WITHOUT_SECOND_DERIVATIVE = re.compile("Resize(NearestNeighbor|Bilinear|Bicubic)|ScaleAndTranslate|SparseSegment.*")
+# These are linear in their first operand. TensorFlow has no gradient for their transposes (a slice's under XLA), or
+# takes it to be 0.
+_WITHOUT_SECOND_DERIVATIVE = re.compile(
+    "Resize(NearestNeighbor|Bilinear|Bicubic)|ScaleAndTranslate|SparseSegment.*|Slice"
+)
 _READ_VARIABLES = ("ReadVariableOp", "ResourceGather")
 _STATEFUL_BUT_HARMLESS = (*_READ_VARIABLES, "VariableShape", "LookupTable", "CheckNumerics")
 

@@ -1,5 +1,6 @@
 """See to it that a map's gradient reaches the weights, and refuse a program in which it would not be the true one."""
 
+import keras
 import tensorflow as tf
 
 from lrp._base import private_api
@@ -18,11 +19,20 @@ def watch_weights(graph: Graph) -> None:
             node.op.variable.value()
 
 
-def check_differentiable(graph: Graph, has_reference: bool) -> None:
+def check_weights(model: keras.Layer) -> None:
+    """Refuse to run where the caller's weights are not the variables that the graph reads."""
+    if private_api.has_stand_in_weights(model):
+        raise UnsupportedError(
+            "relevance reads the model's variables, and not the values of a StatelessScope. Call it outside of that."
+        )
     if tf.distribute.get_strategy().num_replicas_in_sync > 1:
         raise UnsupportedError(
             "relevance reads the first replica's weights, so the others would get no gradient. Run it on one device."
         )
+
+
+def check_operations(graph: Graph, has_reference: bool) -> None:
+    """Refuse operations through which a map cannot be differentiated."""
     for node in graph.nodes():
         who = f"Layer {node.call.path!r}" if node.call.path else "The model"
         if _lacks_true_gradient(graph, node):

@@ -14,7 +14,7 @@ from lrp._engine.graph.run import Run
 from lrp._engine.plan.program import Program
 from lrp._explain import input_checks
 from lrp._explain.differentiable.checks import Checks, is_binary
-from lrp._explain.differentiable.rows import Rows, converted
+from lrp._explain.differentiable.rows import RowFitter, converted
 from lrp._explain.differentiable.stand_ins import as_tensor, has_tensors, keyword_stand_in
 from lrp._explain.keywords import Position, Target
 from lrp.targets._classes import Class, with_target
@@ -77,7 +77,7 @@ def _whole_numbers(tensor: Tensor, argument: str, checks: Checks) -> Tensor:
     return tf.squeeze(numbers, 1) if numbers.shape.rank == 2 else numbers
 
 
-def fitted(objective: Objective, output: OutputSpec, rows: Rows) -> Objective:
+def fitted(objective: Objective, output: OutputSpec, rows: RowFitter) -> Objective:
     """Check that the objective suits the output, and return it with tensors that have a row for each sample.
 
     `output` is that of one sample.
@@ -103,11 +103,11 @@ def _for_one_sample(objective: Class) -> Class:
     return replace(objective, target=0 if tf.is_tensor(objective.target) else np.max(objective.target))
 
 
-def _with_rows(objective: Objective, argument: str, rows: Rows) -> Objective:
+def _with_rows(objective: Objective, argument: str, rows: RowFitter) -> Objective:
     return with_arrays(objective, lambda given: rows.one_or_each(as_tensor(given, argument), argument))
 
 
-def _fitted_region(objective: Region, output: OutputSpec, rows: Rows) -> Objective:
+def _fitted_region(objective: Region, output: OutputSpec, rows: RowFitter) -> Objective:
     lengths = output.position_lengths
     any_mask = None if objective.mask is None else np.ones([length or 1 for length in lengths], bool)
     Region(_for_one_sample(objective.of), any_mask).fitted(output)
@@ -121,7 +121,7 @@ def _fitted_region(objective: Region, output: OutputSpec, rows: Rows) -> Objecti
     return Region(asked, rows.shaped(mask, lengths, "region"))
 
 
-def _fitted_position(objective: AtPosition, output: OutputSpec, rows: Rows) -> Objective:
+def _fitted_position(objective: AtPosition, output: OutputSpec, rows: RowFitter) -> Objective:
     """Fit the positions too, unless none were asked for. Their values are checked in `in_output`."""
     axes = len(output.position_lengths)
     position = objective.position
@@ -137,7 +137,7 @@ def _fitted_position(objective: AtPosition, output: OutputSpec, rows: Rows) -> O
     return AtPosition(asked, tuple(rows.one_or_each(tf.cast(index, tf.int32), "position") for index in by_axis))
 
 
-def _fitted_users_objective(objective: Objective, output: OutputSpec, rows: Rows) -> Objective:
+def _fitted_users_objective(objective: Objective, output: OutputSpec, rows: RowFitter) -> Objective:
     name = type(objective).__name__
     example = with_arrays(objective, lambda given: np.asarray(keyword_stand_in(given)))
     samples = max((len(array) for array in arrays_of(example) if array.ndim), default=1)

@@ -46,6 +46,7 @@ def relevance(
     x = stand_ins.as_tensors(x, "x")
     keywords = keywords.read()
     _check_keywords(keywords, condition)
+    gradients.check_weights(model)
 
     def job_for(arrays: Nest) -> Job:
         if goes_through(model, arrays, preprocess):
@@ -70,7 +71,7 @@ def relevance(
     with tf.init_scope():  # the trace makes experiments, which belong in neither the caller's graph nor their tape
         job = stand_ins.job_for(model, x, job_for)
         _check_job(job, has_reference)
-    gradients.check_differentiable(job.program.graph, has_reference)
+    gradients.check_operations(job.program.graph, has_reference)
     gradients.watch_weights(job.program.graph)
 
     checks = Checks()
@@ -78,17 +79,17 @@ def relevance(
     objective = objectives.fitted(
         keywords.put_into(job.question.objective, checks),
         replace(job.output, shape=(1, *job.output.shape[1:])),
-        rows.Rows(shape_of(inputs[0])[0], checks),
+        rows.RowFitter(shape_of(inputs[0])[0], checks),
     )
     arguments = Arguments(inputs, objective, reference=None, condition=job.question.condition, classes=None)
     if baseline is not None:
         arguments = replace(arguments, reference=rows.baseline_for(job.program, x, baseline, checks))
 
-    maps_of = _Maps(job)
+    propagation = _Propagation(job)
     if background is None:
-        maps = maps_of.any_batch(arguments)
+        maps = propagation.any_batch(arguments)
     else:
-        maps = maps_of.background(arguments, rows.background_for(job.program, x, background, checks))
+        maps = propagation.background(arguments, rows.background_for(job.program, x, background, checks))
     shaped = [tf.ensure_shape(each, tensor.shape) for each, tensor in zip(maps, inputs, strict=True)]
     return nest.filled(x, checks.guarded(shaped))
 
@@ -114,8 +115,8 @@ def _check_job(job: Job, has_reference: bool) -> None:
 
 
 @dataclass(frozen=True)
-class _Maps:
-    """_Maps computes the maps for arguments that hold tensors, in batches that the job's trace takes."""
+class _Propagation:
+    """A _Propagation computes the maps for arguments that hold tensors, in batches that the job's trace takes."""
 
     job: Job
 

@@ -16,8 +16,8 @@ from lrp._explain.differentiable.stand_ins import as_tensor, as_tensors
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Rows gives tensors a row for each of the `samples`, and checks those that have rows already."""
+class RowFitter:
+    """A RowFitter gives tensors a row for each of the `samples`, and checks those that have rows already."""
 
     samples: Length
     checks: Checks
@@ -55,7 +55,7 @@ def converted(tensor: Tensor, dtype: tf.DType, checks: Checks, message: str) -> 
 
 def model_inputs(program: Program, tensors: Sequence[Tensor], checks: Checks, argument: str) -> list[Tensor]:
     """Return a batch as the graph takes it, after checking that all its inputs have the same number of rows."""
-    rows = Rows(shape_of(tensors[0])[0], checks)
+    rows = RowFitter(shape_of(tensors[0])[0], checks)
     result: list[Tensor] = []
     for value, tensor in zip(program.graph.inputs, tensors, strict=True):
         name = value.dtype.name

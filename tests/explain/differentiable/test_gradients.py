@@ -255,14 +255,31 @@ def test_the_gradient_is_finite_where_shares_cancel():
 
 
 @pytest.mark.thorough
-def test_xla_gives_the_same_gradient_through_a_max_pool_of_close_cells():
-    steps = layers.Conv2D(2, 1), layers.MaxPooling2D(3, 2, "same"), layers.Flatten(), layers.Dense(3)
-    analyzer = lrp.Analyzer(randomize(chain((5, 5, 2), *steps)), rules=rules.Gamma())
-    x = tf.constant(1 + 1e-3 * noise(2, 5, 5, 2))
-    _, plain = map_and_gradients(analyzer, x, target=0)
-    _, by_xla = compiled(analyzer, x, jit_compile=True, target=0)
-    for got, expected in zip(by_xla, plain, strict=True):
-        assert_same(got, expected)
+@pytest.mark.parametrize("baseline", [None, noise(5, 5, 2, seed=1)], ids=["by rules", "against a baseline"])
+def test_xla_gives_the_same_gradient_through_a_max_pool_of_close_cells(baseline):
+    cut = Custom(lambda x: tf.slice(x, [0, 1, 0, 0], [-1, 2, -1, -1]))
+    steps = layers.Conv2D(2, 1), layers.MaxPooling2D(3, 2, "same"), cut, layers.Flatten(), layers.Dense(3)
+    analyzer = lrp.Analyzer(randomize(chain((5, 5, 2), *steps)), rules=rules.Gamma() if baseline is None else None)
+    x = tf.constant(1 + 1e-2 * noise(2, 5, 5, 2))
+    _, plain = map_and_gradients(analyzer, x, target=0, baseline=baseline)
+    _, by_xla = compiled(analyzer, x, jit_compile=True, target=0, baseline=baseline)
+    assert_same(*(np.concatenate(list(map(np.ravel, gradients))) for gradients in (by_xla, plain)))
+
+
+@pytest.mark.thorough
+def test_a_compiled_map_against_a_baseline_passes_a_max_pool_that_keeps_its_size(monkeypatch):
+    """The map itself takes the pool's second derivative."""
+    steps = layers.Conv2D(3, 1), layers.MaxPooling2D(3, 1, "same"), layers.Flatten(), layers.Dense(3)
+    x, options = noise(2, 6, 6, 2), {"target": 0, "baseline": noise(6, 6, 2, seed=1)}
+    expected = lrp.explain(randomize(chain((6, 6, 2), *steps)), x, **options).relevance
+    monkeypatch.setattr("lrp._explain.compiled.EAGER_RUNS", 0)
+    assert_same(lrp.explain(chain((6, 6, 2), *steps), x, **options).relevance, expected)
+
+
+def test_weights_that_only_stand_in_are_refused():
+    layer = dense([2, -1])
+    with keras.StatelessScope([(layer.kernel, tf.ones([2, 1]))]), pytest.raises(lrp.Error, match="StatelessScope"):
+        lrp.Analyzer(tiny.chain((2,), layer)).relevance(batch([1, 1]))
 
 
 def test_the_gradient_of_a_map_on_paper():

@@ -232,3 +232,9 @@ def test_a_reconstruction_error_needs_a_given_baseline():
     assert_as_explain(model, noise(2, 3), target=lrp.targets.reconstruction_error(), baseline=0.1)
     with pytest.raises(lrp.Error, match="finds its own baseline"):
         lrp.Analyzer(model).relevance(noise(2, 3), lrp.targets.reconstruction_error())
+
+
+def test_a_target_function_that_reads_a_graphs_tensor_is_refused():
+    analyzer = lrp.Analyzer(classifier())
+    with pytest.raises(lrp.Error, match="the caller's own graph"):
+        tf.function(lambda scale: analyzer.relevance(X, lambda y: scale * y[:, 0]), autograph=False)(tf.constant(2.0))
