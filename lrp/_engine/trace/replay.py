@@ -10,10 +10,11 @@ from itertools import islice
 import numpy as np
 import tensorflow as tf
 
+from lrp._base import private_api
 from lrp._base.tensors import Tensor, apply_linear, work_dtype
 from lrp._engine.graph.constants import literal
 from lrp._engine.graph.graph import Graph, Primitive, Value, live
-from lrp._engine.graph.operations import FAMILIES, Identity, Operation
+from lrp._engine.graph.operations import FAMILIES, Curve, Identity, Operation
 from lrp._engine.graph.primitives import Constant, Refused
 from lrp._engine.trace.control_flow import BRANCHES, LOOPS, ControlFlow
 from lrp._engine.trace.refusals import BEFORE_SUPPRESSION
@@ -42,6 +43,8 @@ def replayed(graph: Graph, op: tf.Operation, inputs: Sequence[Value]) -> Primiti
         return refusal
     if op.type in _CUT_GRADIENTS:  # a map reads the weights behind it too, so its gradient would be cut only in part
         return Identity(op.type, lambda x: [tf.identity(x)])
+    if op.type == "Softsign" and not private_api.has_gradient("SoftsignGrad"):  # as in older releases of TensorFlow
+        return Curve(op.type, lambda x: [x / (1 + abs(x))])
     if _calls_functions(op) or not hasattr(tf.raw_ops, op.type):
         return Operation(op.type, _imported(op))
 
