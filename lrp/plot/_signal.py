@@ -82,7 +82,9 @@ class SignalPicture(SamplePicture):
 
     def draw_input(self, ax: Axes) -> None:
         extent = (self.time.band_edges[0], self.time.band_edges[-1], self.channels - 0.5, -0.5)
-        ax.imshow(stretched(np.asarray(self.traces), axis=0).T, cmap="gray", aspect="auto", extent=extent)
+        traces = np.asarray(self.traces)
+        greys = stretched(traces, axis=0) if len(traces) > 1 else stretched(traces)  # one step has no range of its own
+        ax.imshow(greys.T, cmap="gray", aspect="auto", extent=extent)
         add_chart_above(ax, share=0.16).set_axis_off()  # so that its rows line up with those of the map
         self._label_channels(ax)
 

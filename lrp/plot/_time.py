@@ -61,7 +61,7 @@ class TimeAxis:
         if self.counts_steps:
             in_dozens = len(self.times) % 12 == 0  # months and hours
             spacings = [1, 1.2, 2.4, 3, 6, 10] if in_dozens else [1, 2, 5, 10]
-            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=spacings))
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=spacings, min_n_ticks=1))
 
 
 def signed_parts(relevance: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:

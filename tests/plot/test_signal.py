@@ -55,6 +55,13 @@ def test_the_window_of_a_reconstruction_error_has_no_lags(variables):
     assert drawn(error).get_xlabel() == "time step"
 
 
+def test_a_window_of_one_step_shows_its_values():
+    x = noise(1, 1, 40)
+    ax = replace(explained(x, x), layout=Layout("signal", ("time", "channel"))).plot().axes[0]
+    np.testing.assert_allclose(ax.images[0].get_array()[:, 0], (x - x.min()).ravel() / np.ptp(x), atol=1e-6)
+    assert not (ax.get_xticks() % 1).any()
+
+
 def test_many_variables_have_margins_and_the_strongest_is_named():
     relevance = noise(1, 10, 300)
     relevance[0, :, 217] *= 9
