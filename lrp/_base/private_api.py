@@ -130,7 +130,8 @@ def is_optional(symbolic_input: keras.KerasTensor) -> bool:
 
 def is_plain_variable(value: object) -> bool:
     """Tell whether this is a variable with one handle, unlike one that is spread over devices."""
-    return type(value).__name__ == "ResourceVariable"
+    # The second kind is made inside a tf.function, as by a model that `fit` builds.
+    return type(value).__name__ in ("ResourceVariable", "UnliftedInitializerVariable")
 
 
 def has_stand_in_weights(model: keras.Layer) -> bool:
