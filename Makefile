@@ -48,7 +48,7 @@ test-lowest: $(LOWEST_VENV)/.dev
 		$(addprefix tests/,base io/models explain/adapters rules/test_peers.py) \
 		$(addprefix tests/engine/,linear steps trace rewrite/test_head.py) \
 		$(addprefix tests/explain/test_,compiled.py devices.py inside.py positions.py) \
-		$(addprefix tests/,cli/test_commands.py concepts io/samples/formats plot/test_show.py report/test_report.py) \
+		$(addprefix tests/,cli/test_commands.py concepts io/samples/formats plot/test_show.py report/test_report.py training) \
 		$(addprefix tests/io/store/test_,resume.py rows.py)
 	$(LOWEST_VENV)/bin/python -m pytest tests/test_docs.py -k README
 

@@ -12,7 +12,7 @@ from lrp._base.older_pickles import add_aliases as _add_aliases
 from lrp._base.version import __version__ as __version__
 
 if _TYPE_CHECKING:
-    from lrp import concepts, metrics, plot, presets, rules, targets
+    from lrp import concepts, metrics, plot, presets, rules, targets, training
     from lrp._engine.trace.registry import register
     from lrp._explain import Analyzer, explain, explain_similarity
     from lrp._export import export
@@ -51,12 +51,13 @@ __all__ = [
     "report",
     "rules",
     "targets",
+    "training",
 ]
 
 _add_aliases()
 
 # Names load on first use, so that `import lrp` and `lrp --help` neither wait for TensorFlow nor start it.
-_SUBMODULES = ("concepts", "metrics", "plot", "presets", "rules", "targets")
+_SUBMODULES = ("concepts", "metrics", "plot", "presets", "rules", "targets", "training")
 _HOMES = {
     "Analyzer": "_explain",
     "explain": "_explain",
