@@ -100,10 +100,13 @@ class Explainer:
         return classes[np.arange(len(rank)), rank]
 
     def _with_maps(self, batch: Batch, explanation: Explanation) -> Batch:
+        structure = self.structure
+        if isinstance(explanation.relevance, np.ndarray):  # as a text's is, also where the model takes a list of one
+            (structure,) = nest.leaves(structure)
         maps = Arrays()
-        nest.apply(maps.__setitem__, self.structure, explanation.relevance)
+        nest.apply(maps.__setitem__, structure, explanation.relevance)
         layouts: dict[str, Layout] = {}
-        nest.apply(layouts.__setitem__, self.structure, explanation.layout)
+        nest.apply(layouts.__setitem__, structure, explanation.layout)
         for name, x in batch.inputs.items():
             # Texts differ in length, so their maps go with their tokens, and each text as a whole gets the sum.
             if x.dtype == object and x.size == len(x) and explanation.features is None:
