@@ -45,6 +45,7 @@ class Donors:
     Attributes:
         values, masks: a row for each donor.
         starts, counts: where the donors with an empty mask lie among the rows, and where the others do.
+        seen: how many samples of these two kinds the donors stand for.
         frequency: for each value of a sample, the share of the masks that cover it, of those that are not empty.
     """
 
@@ -52,6 +53,7 @@ class Donors:
     masks: Tensor
     starts: Tensor
     counts: Tensor
+    seen: Tensor
     frequency: Tensor
 
     @classmethod
@@ -60,9 +62,8 @@ class Donors:
         order = tf.argsort(kinds, stable=True)
         counts = tf.reduce_sum(tf.one_hot(kinds, 2, dtype=tf.int64), axis=0)
         frequency = _frequency(_coverage(masks), counts)
-        return cls(
-            tf.gather(values, order), tf.gather(masks, order), tf.cumsum(counts, exclusive=True), counts, frequency
-        )
+        starts = tf.cumsum(counts, exclusive=True)
+        return cls(tf.gather(values, order), tf.gather(masks, order), starts, counts, counts, frequency)
 
     def draw(self, wants_mask: Tensor, dice: Dice) -> Drawn:
         """Return donors with a mask where one is wanted and others elsewhere, as far as there are both kinds."""
@@ -114,7 +115,8 @@ class Reservoir:
 
         seen = self._seen.assign_add(tf.reduce_sum(is_of_kind, axis=0))
         coverage = self._coverage.assign_add(_coverage(masks))
-        return Donors(self._values, self._masks, starts, tf.minimum(seen, self._capacity), _frequency(coverage, seen))
+        counts = tf.minimum(seen, self._capacity)
+        return Donors(self._values, self._masks, starts, counts, seen, _frequency(coverage, seen))
 
 
 def has_mask(masks: Tensor) -> Tensor:

@@ -71,14 +71,21 @@ def _with_other_marks(values: Tensor, masks: Tensor, donors: Donors, dice: Dice)
 
 
 def _with_other_backgrounds(values: Tensor, masks: Tensor, donors: Donors, dice: Dice) -> Tensor:
-    """Change only what is under each sample's own mask, as far as possible to what a donor has under its mask.
+    """Change a masked sample only under its own mask, as far as possible to what a donor has under its mask.
 
     These masks are large and differ, as those of all that lies around an object do. A donor's mask would hide the
     sample's object, and what that mask leaves out is the donor's object.
     """
-    everyone = tf.ones_like(has_mask(masks))
+    is_masked = has_mask(masks)
+    everyone = tf.ones_like(is_masked)
     background = donors.draw(everyone, dice).values
     for _ in range(_TRIES):
         donor = donors.draw(everyone, dice)
         background = tf.where(donor.masks, donor.values, background)
-    return tf.where(masks, background, values)
+
+    # If only some samples have a mask, to have such a background at all is a mark. So all get one equally often.
+    gets_background = dice.below(tf.fill(tf.shape(is_masked), tf.reduce_sum(donors.seen))) < donors.seen[1]
+    donor = donors.draw(gets_background, dice)
+    rank = masks.shape.rank
+    own = tf.where(along(is_masked, 0, rank), masks, donor.masks)
+    return tf.where(own, tf.where(along(gets_background, 0, rank), background, donor.values), values)

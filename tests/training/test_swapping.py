@@ -71,6 +71,20 @@ def test_masks_around_objects_keep_each_object_and_bring_in_no_other():
     assert (got != x)[~is_object].mean() > 0.97
 
 
+@pytest.mark.thorough
+def test_a_large_mark_that_moves_does_not_stay_with_its_carriers():
+    places = np.random.default_rng(0).integers(28, size=(1200, 1))
+    carriers = np.arange(1200) % 4 == 0
+    masks = carriers[:, None] & (np.arange(40) >= places) & (np.arange(40) < places + 13)
+    x = np.where(masks, np.float32(-1), numbered(1200, 40))
+    got = swapped(x, masks, 100)
+    has_mark = (got == -1).any(axis=1)
+    assert has_mark[carriers].mean() == pytest.approx(0.25, abs=0.07)
+    assert has_mark[~carriers].mean() == pytest.approx(0.25, abs=0.07)
+    kept = carriers[:, None] & ~masks
+    np.testing.assert_array_equal(got[kept], x[kept])
+
+
 def test_the_masks_of_an_earlier_fit_are_forgotten():
     swapper = Swapper(seed=0)
     x = tf.constant(numbered(20, 10))
