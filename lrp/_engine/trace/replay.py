@@ -161,7 +161,13 @@ def _imported(op: tf.Operation) -> Callable[..., list[Tensor]]:
         outputs = tf.import_graph_def(definition, input_map=inputs, return_elements=output_names)
         return [tf.cast(y, work_dtype(y.dtype)) for y in outputs]
 
-    return lambda *tensors: run.get_concrete_function(*tensors)(*tensors)
+    # The runtime knows the called functions only while the traced graph lives, and crashes on one that has gone.
+    kept_alive = op.graph if _calls_functions(op) else None
+
+    def compute(*tensors: Tensor, _owner: tf.Graph | None = kept_alive) -> list[Tensor]:
+        return run.get_concrete_function(*tensors)(*tensors)
+
+    return compute
 
 
 def _calls_functions(op: tf.Operation) -> bool:

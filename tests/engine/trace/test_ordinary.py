@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import gc
 from dataclasses import dataclass
 
 import keras
@@ -27,6 +28,15 @@ CONSTANTS = {
 def test_a_constant_needs_no_rule_however_it_is_made(name):
     model = chain((4,), Custom(lambda x, w: x * CONSTANTS[name](w), [0.0, 1, 1, 0]), dense([1, 2, 3, 4]))
     assert_same(relevance(model, batch([1, 2, -1, 5])), [[0, 4, -3, 0]])
+
+
+@pytest.mark.thorough
+def test_a_loop_still_runs_after_the_garbage_has_been_collected():
+    model = chain((4,), Custom(lambda x, w: x * CONSTANTS["in a loop"](w), [0.0, 1, 1, 0]), dense([1, 2, 3, 4]))
+    analyzer = lrp.Analyzer(model, lrp.rules.Z())
+    for _ in range(4):  # the later calls are compiled
+        assert_same(analyzer.explain(batch([1, 2, -1, 5])).relevance, [[0, 4, -3, 0]])
+        gc.collect()
 
 
 def test_a_loop_that_draws_numbers_is_no_constant():
