@@ -108,7 +108,8 @@ def rates(name: str, model, kinds: dict[str, Callable], folder: Path, seconds: f
     for turn in range(ROUNDS):
         times["explain"].append(timed(analyzer.explain, x, progress=False))
         for kind, path in inputs.items():
-            times[kind].append(timed(lrp.export, analyzer, path, folder / f"{name} {kind} {turn}", progress=False))
+            out = folder / f"{name} {kind} {turn}"
+            times[kind].append(timed(lrp.export, analyzer, path, out, preprocess="none", progress=False))
     rate = {kind: len(x) / min(each) for kind, each in times.items()}
     return [
         (
@@ -151,7 +152,7 @@ def main() -> None:
             x = noise(round(seconds / PACE), (64, 64, 3))
             tiny = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Flatten(), keras.layers.Dense(2)])
             rows = s3_rates("paced", tiny, x, both, folder, preprocess=paced)
-            rows += s3_rates("ResNet50", resnet, enough(lrp.Analyzer(resnet), seconds), both, folder)
+            rows += s3_rates("ResNet50", resnet, enough(lrp.Analyzer(resnet), seconds), both, folder, preprocess="none")
             rows += s3_rates("MNIST CNN", digits, enough(lrp.Analyzer(digits), seconds / 4), ("zarr",), folder)
             print(table(("model", "format", "samples", "local/s", f"S3 at {LATENCY * 1000:.0f} ms/s", "kept"), rows))
 
