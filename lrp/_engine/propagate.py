@@ -139,8 +139,9 @@ class _WayBack:
         if batch.reference is not None:  # a difference goes back as a multiplier, which starts as the weight
             base = start.score_of(batch.reference[output], weights)
             return Result([], {}, score, target, base), {output: [weights]}
-        if self._starts_apart:
-            weights = start.less_their_mean(weights, batch.logits, batch.program.class_axis)
+        if self._starts_apart is not False:  # a tensor may decide it
+            less_mean = start.less_their_mean(weights, batch.logits, batch.program.class_axis)
+            weights = tf.where(self._starts_apart, less_mean, weights)
         return Result([], {}, score, target, None), {output: [tf.math.multiply_no_nan(batch.run[output], weights)]}
 
     def finish(self, scores: Result, arrived: Arrived, kept: KeptChannels) -> Result:

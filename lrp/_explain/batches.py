@@ -20,6 +20,7 @@ from lrp._explain.inputs import Inputs
 from lrp._explain.question import Question
 from lrp._explain.references import References
 from lrp._explain.traced import Traced, cannot_run
+from lrp.targets._classes import in_shared_form
 from lrp.targets._outputs import OutputSpec
 from lrp.targets._region import Region
 
@@ -55,7 +56,7 @@ class Batches:
             samples = slice(first, stop)  # which makes no copy
         return Arguments(
             inputs=self.inputs.rows(samples),
-            objective=self.question.objective.rows(samples),
+            objective=in_shared_form(self.question.objective.rows(samples)),
             reference=self.references.rows(rows) if self.references else None,
             condition=self.question.condition,
             classes=self.classes,

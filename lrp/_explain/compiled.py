@@ -63,7 +63,7 @@ class Arguments:
 def kind_of_question(program: Program, arguments: Arguments, extras: Extras) -> Hashable:
     """Return a key that is equal for the questions that one compiled function answers.
 
-    Targets, positions and channels are arguments of that function, so they are not in the key.
+    Targets, contrasts, positions and channels are arguments of that function, so they are not in the key.
     """
     objective = arguments.objective
     if objective.runs_users_code:

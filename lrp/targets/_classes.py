@@ -1,6 +1,7 @@
 """The questions "why this class?" and "why this class rather than the others?"."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +21,7 @@ class Class(Objective):
 
     target: Tensor = PREDICTED
 
-    per_sample = ("target",)
+    per_sample: ClassVar[tuple[str, ...]] = ("target",)
 
     def start(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         asked = as_dtype(self.target, tf.int32)
@@ -81,6 +82,33 @@ class Contrast(Class):
                 output, "so its units are no rivals, and contrast=True means nothing. Leave it out, or pass weights="
             )
         return objective
+
+
+@dataclass(frozen=True)
+class ClassOrContrast(Class):
+    """Ask either question, as a tensor chooses, so that one compiled function answers both."""
+
+    is_contrast: Tensor = False  # the same for all samples
+
+    per_sample = ("target", "is_contrast")
+
+    def start(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
+        of_class, target = Class(self.target).start(outputs)
+        of_contrast, _ = Contrast(self.target).start(outputs)
+        return tf.where(self.explains_one_logit, of_class, of_contrast), target
+
+    @property
+    def explains_one_logit(self) -> Tensor:
+        return ~tf.reduce_any(self.is_contrast)
+
+
+def in_shared_form(objective: Objective) -> Objective:
+    """Return a fitted `Class` or `Contrast`, perhaps in a place, as a `ClassOrContrast`. Others stay as they are."""
+    asked = unplaced(objective)
+    if not isinstance(asked, Class) or type(asked) not in (Class, Contrast):
+        return objective
+    is_contrast = np.full(np.shape(asked.target), isinstance(asked, Contrast))
+    return in_same_place(objective, ClassOrContrast(asked.target, is_contrast))
 
 
 def with_target(objective: Objective, target: Tensor) -> Objective:

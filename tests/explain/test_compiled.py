@@ -7,7 +7,7 @@ from keras import layers
 
 import lrp
 from lrp import rules
-from lrp._explain.compiled import EAGER_RUNS
+from lrp._explain.compiled import EAGER_RUNS, Compiled
 from tests.support.tiny import assert_same, batch, chain, dense, noise, randomize
 
 pytestmark = pytest.mark.thorough
@@ -76,3 +76,13 @@ def test_concepts_on_paper():
 def test_bad_concepts_are_named(model, layer, channels, words):
     with pytest.raises(lrp.Error, match=words):
         lrp.Analyzer(model).explain_concepts(noise(1, 6, 6, 2), layer, channels)
+
+
+def test_a_contrast_is_answered_by_the_function_that_was_compiled_for_a_class(monkeypatch):
+    made = []
+    make = Compiled.__init__
+    monkeypatch.setattr(Compiled, "__init__", lambda *arguments: made.append(1) or make(*arguments))
+    analyzer = lrp.Analyzer(chain((2,), dense([[3, 1], [0, 2]])), lrp.rules.Z())
+    for contrast, expected in [(False, [[3, 0]]), (True, [[2, -2]])] * 2:
+        assert_same(analyzer.explain(batch([1, 1]), 0, contrast=contrast).relevance, expected)
+    assert len(made) == 1

@@ -32,7 +32,7 @@ def score_of(logits: Tensor, weights: Tensor) -> Tensor:
     return tf.reduce_sum(terms, range(1, logits.shape.rank))
 
 
-def starts_apart(program: Program, objective: Objective) -> bool:
+def starts_apart(program: Program, objective: Objective) -> bool | Tensor:
     """Tell whether the rules start this objective at a logit less the mean logit. See `lrp.rules.Start`."""
     return program.start.apart and objective.explains_one_logit
 

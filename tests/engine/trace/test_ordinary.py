@@ -1,8 +1,8 @@
 """Constants, sparse data, products, pickles and other threads are no reason for a refusal."""
 
+import gc
 import pickle
 import threading
-import gc
 from dataclasses import dataclass
 
 import keras
