@@ -87,7 +87,9 @@ class Guided(keras.Model):
 
     def evaluate(self, x: Nest = None, *args: object, **kwargs: object) -> float | list[float] | dict[str, float]:
         """Evaluate the given model on x as it is. With `(x, masks)`, the last result is `forbidden`."""
-        return super().evaluate(self._ready_for_keras(x), *args, **kwargs)
+        results = super().evaluate(self._ready_for_keras(x), *args, **kwargs)
+        # Keras 3.10 returns tensors if a metric is not logged, as `forbidden` is not without masks.
+        return nest.apply(lambda value: float(value) if np.ndim(value) == 0 else value, results)
 
     def predict(self, x: Nest, *args: object, **kwargs: object) -> Nest:
         """Return the given model's predictions for x as it is. Any masks are ignored."""
