@@ -173,7 +173,7 @@ def test_a_strategy_is_on_its_class_page_and_leads_to_names_that_pick_its_sample
     assert "apart" not in page.inner_text("#view-overview")
     page.locator(".classes a").first.click()
     page.locator("#summary").get_by_role("link", name="strategy").click()
-    strategy = page.locator("article.apart")
+    strategy = page.locator("article.apart:not(.shortcut)")
     expect(strategy).to_be_focused()
     expect(strategy.locator("h3")).to_be_in_viewport()
     expect(strategy).to_contain_text("Relies on concept 2")
